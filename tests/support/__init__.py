@@ -1,0 +1,1 @@
+"""Builders and scripted services that several test packages share."""

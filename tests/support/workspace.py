@@ -1,0 +1,88 @@
+"""A project folder, driven in this process so that Dagster and Great Expectations are imported once."""
+
+import csv
+import io
+import json
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from uaef_pipeline import cli
+from uaef_pipeline.api import runs
+from uaef_pipeline.model.plan import RunRequest
+from uaef_pipeline.project import Project
+from uaef_pipeline.stages.dataset import ingest_dataset
+from uaef_pipeline.stages.ingest import ingest_traces
+from uaef_pipeline.stages.plan import make_plan, name_dataset
+from uaef_pipeline.stages.publish import publish_run
+from uaef_pipeline.stages.score import score_traces
+from uaef_pipeline.store.contents import RunContents
+
+
+class Finished(NamedTuple):
+    stdout: str
+    stderr: str
+
+
+class Workspace:
+    def __init__(self, root):
+        self.root = Path(root)
+        self.settings()
+
+    @property
+    def project(self):
+        return Project.open(self.root)
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def settings(self, **settings):
+        self.write("uaef.yaml", yaml.safe_dump({"pii": {"names": False}} | settings))
+
+    def traces(self, name, records):
+        return self.write(name, "".join(json.dumps(record) + "\n" for record in records))
+
+    def table(self, name, rows):
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({k: json.dumps(v) if isinstance(v, list) else v for k, v in row.items()} for row in rows)
+        return self.write(name, text.getvalue())
+
+    def _path(self, version, traces):
+        return self.traces(f"in/{version}.jsonl", traces) if isinstance(traces, list) else traces
+
+    def run(self, version, traces, **options):
+        """Evaluate a path or a list of records through Dagster, with checks, report and comparison."""
+        return runs.run(self._path(version, traces), agent_version=version, project_dir=self.root, **options)
+
+    def publish(self, version, traces, dataset=None, **options):
+        """The same stages without Dagster: many times quicker, for tests that only need a stored run."""
+        project, (name, path) = self.project, name_dataset(dataset)
+        paths = [str(self._path(version, traces))]
+        request = RunRequest(agent_version=version, dataset=name, dataset_path=path, paths=paths, **options)
+        plan = project.store.documents.put_manifest(make_plan(project, request))
+        return publish_run(project, score_traces(project, ingest_traces(project, plan), ingest_dataset(project, plan)))
+
+    def scores(self, run):
+        """The run's conversation-level score rows, by (case id, metric)."""
+        rows = (row for table in RunContents(self.project.store, run).score_tables() for row in table.to_pylist())
+        return {(row["case_id"], row["metric"]): row for row in rows if row["turn"] is None}
+
+    def cli(self, *arguments, code=0):
+        stdout, stderr, status = io.StringIO(), io.StringIO(), 0
+        with chdir(self.root), redirect_stdout(stdout), redirect_stderr(stderr):
+            try:
+                cli.main([str(argument) for argument in arguments])
+            except SystemExit as stop:
+                status = stop.code or 0
+        assert status == code, f"exit {status}\n{stdout.getvalue()}\n{stderr.getvalue()}"
+        return Finished(stdout.getvalue(), stderr.getvalue())
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.cli(*arguments, "--json", code=code).stdout)

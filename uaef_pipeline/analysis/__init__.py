@@ -1,0 +1,1 @@
+"""Statistics: summaries of one run, and comparisons between runs."""

@@ -1,0 +1,75 @@
+"""One metric's scores summarised, with cases as the unit."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uaef_pipeline.model.run import MetricSummary
+
+Floats = npt.NDArray[np.float64]
+Z_95 = 1.959963984540054
+_LARGEST_K = 32
+
+
+def summarise(rows: pa.Table, dimension: str) -> MetricSummary:
+    """`rows` has a row a trace, with `case_id`, `status`, `score`, `value` and `reason`."""
+    statuses = Counter({item["values"]: item["counts"] for item in pc.value_counts(rows["status"]).to_pylist()})
+    summary = MetricSummary(
+        dimension=dimension,
+        mean=None,
+        ci=None,
+        scored=statuses["scored"],
+        skipped=statuses["skipped"],
+        errors=statuses["error"],
+        unscored_reason=_commonest_reason(rows, "error" if statuses["error"] else "skipped"),
+    )
+    if not summary.scored:
+        return summary
+    scored = rows.filter(pc.equal(rows["status"], "scored"))
+    cases = pc.dictionary_encode(scored["case_id"].combine_chunks()).indices.to_numpy()
+    scores, values = scored["score"].to_numpy(), scored["value"].to_numpy()
+    trials, totals = np.bincount(cases), np.bincount(cases, scores)
+    summary.mean = exact_mean(totals / trials)
+    summary.ci = interval(totals / trials)
+    if not np.isnan(values).any():
+        summary.value = exact_mean(np.bincount(cases, values) / trials)
+    if np.isin(scores, (0, 1)).all():
+        summary.pass_hat_k = pass_hat_k(totals.astype(np.float64), trials.astype(np.float64))
+    return summary
+
+
+def exact_mean(values: Floats) -> float:
+    """Rounded, so that the order of the shards cannot show in the last digit."""
+    return round(math.fsum(values) / len(values), 12)
+
+
+def interval(case_means: Floats) -> tuple[float, float]:
+    """A 95% interval for the mean of values in [0, 1].
+
+    This is Agresti and Coull's interval carried over to graded scores: about two imagined cases at 0 and two at 1
+    join the data, so a few cases, or cases that all agree, never claim certainty.
+    """
+    imagined = Z_95**2 / 2
+    count = len(case_means) + 2 * imagined
+    centre = (math.fsum(case_means) + imagined) / count
+    variance = (math.fsum(case_means**2) + imagined) / count - centre**2
+    half_width = Z_95 * math.sqrt(variance / count)
+    return round(max(0.0, centre - half_width), 12), round(min(1.0, centre + half_width), 12)
+
+
+def pass_hat_k(successes: Floats, trials: Floats) -> dict[str, float]:
+    """The chance that k trials of a case all succeed, for each k that every case has enough trials for."""
+    chances, result = np.ones(len(trials)), {}
+    for k in range(min(int(trials.min()), _LARGEST_K)):
+        chances = chances * np.maximum(successes - k, 0) / (trials - k)
+        result[str(k + 1)] = exact_mean(chances)
+    return result
+
+
+def _commonest_reason(rows: pa.Table, status: str) -> str | None:
+    counted = pc.value_counts(rows["reason"].filter(pc.equal(rows["status"], status))).to_pylist()
+    return str(max(counted, key=lambda item: (item["counts"], item["values"]))["values"]) if counted else None

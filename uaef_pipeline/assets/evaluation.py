@@ -1,0 +1,143 @@
+"""The assets from raw files to a published run. Each one's data version is the hash of its manifest."""
+
+import dagster as dg
+
+from uaef_pipeline.assets.layout import Layout
+from uaef_pipeline.assets.step import Events, Step, define_step
+from uaef_pipeline.model.plan import RunRequest
+from uaef_pipeline.stages.checks import check_cases, check_scores, check_traces
+from uaef_pipeline.stages.dataset import ingest_dataset
+from uaef_pipeline.stages.ingest import ingest_traces
+from uaef_pipeline.stages.manifests import CasesManifest, ScoresManifest, TracesManifest
+from uaef_pipeline.stages.plan import make_plan
+from uaef_pipeline.stages.publish import publish_run
+from uaef_pipeline.stages.requests import remember_request, standing_request
+from uaef_pipeline.stages.score import score_traces
+
+_REQUEST_SCHEMA = {
+    "request": dg.Field(
+        dict,
+        is_required=False,
+        description="The options of `uaef run`. Left out: the partition's last request, else its landing folder.",
+    )
+}
+
+
+def run_config(layout: Layout, request: RunRequest) -> dict[str, object]:
+    options = request.model_dump(exclude_defaults=True, exclude={"agent_version", "dataset"})
+    return {"ops": {layout.name("raw_traces"): {"config": {"request": options}}}}
+
+
+def _raw_traces(step: Step) -> Events:
+    agent_version, dataset = step.partition
+    options = step.context.op_execution_context.op_config.get("request")
+    if options is None:
+        request = standing_request(step.project, agent_version, dataset)
+    else:
+        request = RunRequest(**options, agent_version=agent_version, dataset=dataset)
+    plan = make_plan(step.project, request)
+    yield step.result(
+        "raw_traces",
+        step.project.store.documents.put_manifest(plan),
+        files=len(plan.sources),
+        bytes=sum(source.size for source in plan.sources),
+        first_files=[source.path for source in plan.sources[:20]],
+        git_commit=plan.agent.git_commit,
+        config_hash=plan.settings.config_hash,
+    )
+
+
+def _scrubbed_traces(step: Step) -> Events:
+    manifest = ingest_traces(step.project, step.upstream("raw_traces"))
+    traces, documents = manifest.traces, step.project.store.documents
+    rows = {"dagster/partition_row_count": traces.traces}
+    yield from step.checked(
+        check_traces(step.project, manifest),
+        lambda: step.result(
+            "canonical_traces",
+            documents.put_manifest(manifest),
+            **rows,
+            adapters=dict(traces.adapters),
+            rejected=traces.rejected,
+            first_rejections=[rejection.model_dump() for rejection in traces.rejections[:20]],
+        ),
+        lambda: step.result(
+            "scrubbed_traces",
+            documents.put_manifest(manifest),
+            **rows,
+            shards=len(traces.shards),
+            findings=traces.findings,
+            policy=traces.scrub_policy,
+        ),
+    )
+
+
+def _dataset_cases(step: Step) -> Events:
+    manifest = ingest_dataset(step.project, step.upstream("raw_traces"))
+    cases = manifest.cases
+    yield from step.checked(
+        check_cases(step.project, manifest),
+        lambda: step.result(
+            "dataset_cases",
+            step.project.store.documents.put_manifest(manifest),
+            cases=cases.shard.rows if cases else 0,
+            file=cases.source.path if cases else None,
+            sha256=cases.source.sha256 if cases else None,
+        ),
+    )
+
+
+def _metric_scores(step: Step) -> Events:
+    documents = step.project.store.documents
+    traces = documents.manifest(step.upstream("scrubbed_traces"), TracesManifest)
+    manifest = score_traces(step.project, traces, documents.manifest(step.upstream("dataset_cases"), CasesManifest))
+    means = {f"mean/{name}": one.mean for name, one in manifest.summaries.items() if one.mean is not None}
+    errors = sum(one.errors for one in manifest.summaries.values())
+    yield from step.checked(
+        check_scores(step.project, manifest),
+        lambda: step.result("metric_scores", documents.put_manifest(manifest), errors=errors, **means),
+    )
+
+
+def _experiment_records(step: Step) -> Events:
+    manifest = step.project.store.documents.manifest(step.upstream("metric_scores"), ScoresManifest)
+    run = publish_run(step.project, manifest)
+    remember_request(step.project, manifest.plan)
+    yield step.result(
+        "experiment_records",
+        run.run_id,
+        run_id=run.run_id,
+        experiment=run.experiment,
+        overall=run.overall,
+        passed=run.passed,
+        git_commit=run.git_commit,
+        **run.counts.model_dump(),
+    )
+
+
+def evaluation_assets(layout: Layout) -> list[dg.AssetsDefinition]:
+    spec, checks = layout.spec, layout.check_specs
+    raw = spec(
+        "raw_traces", "Where the trace files are, their hashes, and the settings for this run. Nothing is copied."
+    )
+    canonical = spec(
+        "canonical_traces", "Each conversation as an AgentTrace. It exists in memory only.", ["raw_traces"]
+    )
+    scrubbed = spec("scrubbed_traces", "The traces with personal data replaced by pseudonyms.", ["canonical_traces"])
+    cases = spec("dataset_cases", "The dataset's questions and expectations, scrubbed.", ["raw_traces"])
+    scores = spec("metric_scores", "Each trace's scores, with reasons.", ["scrubbed_traces", "dataset_cases"])
+    records = spec("experiment_records", "The immutable run: its summary, commits and settings.", ["metric_scores"])
+    trace_checks = checks("canonical_traces", "unique_ids", "records_accounted_for")
+    score_checks = checks("metric_scores", "scores_in_range", "missing_scores_have_reasons", "every_trace_scored")
+    return [
+        define_step(layout, [raw], _raw_traces, config_schema=_REQUEST_SCHEMA),
+        define_step(
+            layout,
+            [canonical, scrubbed],
+            _scrubbed_traces,
+            trace_checks + checks("scrubbed_traces", "no_personal_data"),
+        ),
+        define_step(layout, [cases], _dataset_cases, checks("dataset_cases", "unique_ids", "no_personal_data")),
+        define_step(layout, [scores], _metric_scores, score_checks),
+        define_step(layout, [records], _experiment_records),
+    ]

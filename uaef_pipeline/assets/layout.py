@@ -1,0 +1,72 @@
+"""The names under which one project appears in a Dagster instance."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import dagster as dg
+from sqlalchemy.exc import IntegrityError
+
+from uaef_pipeline.project import Project
+from uaef_pipeline.stages.checks import CHECKS
+
+Context = dg.AssetExecutionContext | dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Names are global to an instance, so all of them carry the key prefix."""
+
+    key_prefix: tuple[str, ...] = ()
+
+    def key(self, asset: str) -> dg.AssetKey:
+        return dg.AssetKey([*self.key_prefix, asset])
+
+    def name(self, name: str) -> str:
+        return "_".join(("uaef", *self.key_prefix, name))
+
+    @property
+    def resource_key(self) -> str:
+        return self.name("project")
+
+    def project(self, context: Context) -> Project:
+        project: Project = getattr(context.resources, self.resource_key).open()
+        return project
+
+    @cached_property
+    def partitions(self) -> dg.MultiPartitionsDefinition:
+        return dg.MultiPartitionsDefinition(
+            {
+                "agent_version": dg.DynamicPartitionsDefinition(name=self.name("agent_version")),
+                "dataset": dg.DynamicPartitionsDefinition(name=self.name("dataset")),
+            }
+        )
+
+    def add_partition(self, instance: dg.DagsterInstance, agent_version: str, dataset: str) -> dg.MultiPartitionKey:
+        keys = {"agent_version": agent_version, "dataset": dataset}
+        for dimension, key in keys.items():
+            try:
+                instance.add_dynamic_partitions(self.name(dimension), [key])
+            except IntegrityError:  # Another process added it between Dagster's look and its insert.
+                instance.add_dynamic_partitions(self.name(dimension), [key])
+        return dg.MultiPartitionKey(keys)
+
+    def spec(self, asset: str, description: str, deps: Sequence[str] = ()) -> dg.AssetSpec:
+        return dg.AssetSpec(
+            self.key(asset),
+            description=description,
+            deps=[self.key(dep) for dep in deps],
+            group_name=self.name("evaluation"),
+            partitions_def=self.partitions,
+        )
+
+    def check_specs(self, asset: str, *names: str) -> list[dg.AssetCheckSpec]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", dg.PreviewWarning)  # Partitioned checks are a preview API.
+            return [
+                dg.AssetCheckSpec(
+                    name, asset=self.key(asset), description=CHECKS[name], blocking=True, partitions_def=self.partitions
+                )
+                for name in names
+            ]

@@ -1,0 +1,52 @@
+"""The `uaef` command. A command's module imports what it needs when it runs, so `--help` stays quick."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from uaef_pipeline.model.errors import UserError
+
+# Panel in the help, then module and the functions in it that are commands.
+_COMMANDS = {
+    "Start": {"start": "demo init", "inspect": "inspect"},
+    "Evaluate": {"run": "run", "sources": "invoke pull", "reevaluate": "reevaluate", "metrics": "metrics"},
+    "Results": {
+        "browse": "list_ show baseline",
+        "compare": "compare",
+        "reports": "report insights",
+        "export": "export",
+    },
+    "Judges": {"calibrate": "calibrate sample"},
+    "Audit": {"audit": "lineage verify sql log"},
+    "Privacy and storage": {"scrub": "scrub", "storage": "delete erase copy"},
+    "Servers": {"dev": "dev", "serve": "serve"},
+}
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Did this change make the agent better or worse?",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # Its tracebacks can show local variables, which may be unscrubbed.
+    )
+    for panel, modules in _COMMANDS.items():
+        for module, names in modules.items():
+            for name in names.split() if find_spec(f"{__name__}.{module}") else []:
+                command = getattr(import_module(f"{__name__}.{module}"), name, None)
+                if isinstance(command, typer.Typer):
+                    app.add_typer(command, name=name, rich_help_panel=panel)
+                elif command:
+                    app.command(name.rstrip("_"), rich_help_panel=panel)(command)
+    app.callback()(lambda: None)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="uaef")
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

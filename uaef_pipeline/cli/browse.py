@@ -1,0 +1,68 @@
+"""`uaef list`, `show` and `baseline`."""
+
+from typing import Annotated
+
+import typer
+
+from uaef_pipeline.cli.console import AsJson, RunArgument, number, print_json, print_table, say
+from uaef_pipeline.cli.run_view import print_run
+
+Filter = Annotated[str | None, typer.Option(help="Only the runs that have this one.")]
+
+
+def list_(
+    experiment: Filter = None,
+    agent_version: Filter = None,
+    dataset: Filter = None,
+    limit: Annotated[int, typer.Option(min=1, help="Rows in the table; --json lists every run.")] = 40,
+    as_json: AsJson = False,
+) -> None:
+    """List the stored runs, the most current first."""
+    from uaef_pipeline.api.runs import list_runs
+
+    runs = list_runs(experiment=experiment, agent_version=agent_version, dataset=dataset)
+    if as_json:
+        print_json(runs)
+        return
+    if not runs:
+        say("There are no runs. Make one with `uaef run`, or try `uaef demo`.")
+        return
+    print_table(
+        ["Run", "Version/dataset", "Experiment", "Created (UTC)", ">Traces", ">Overall", "Passed"],
+        [
+            [
+                run.run_id,
+                run.label,
+                run.experiment,
+                f"{run.created_at:%Y-%m-%d %H:%M}",
+                f"{run.counts.traces:,}",
+                number(run.overall),
+                "yes" if run.passed else "no",
+            ]
+            for run in runs[:limit]
+        ],
+    )
+    if len(runs) > limit:
+        say(f"{len(runs) - limit:,} more; raise --limit to see them.", "dim")
+
+
+def show(reference: RunArgument, as_json: AsJson = False) -> None:
+    """Show a run, and how it compared with its baseline."""
+    from uaef_pipeline.api.runs import get_run
+
+    run = get_run(reference)
+    if as_json:
+        print_json(run.summary())
+    else:
+        print_run(run)
+
+
+def baseline(reference: RunArgument, as_json: AsJson = False) -> None:
+    """Make a run the baseline of its experiment."""
+    from uaef_pipeline.api.runs import set_baseline
+
+    experiment = set_baseline(reference)
+    if as_json:
+        print_json(experiment)
+    else:
+        say(f"The baseline of {experiment.name} is now {experiment.baseline}.")

@@ -1,0 +1,84 @@
+"""Finds each trace's case."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from uaef_pipeline.metrics.comparable import comparable_question
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.trace import AgentTrace
+
+
+class Sample(NamedTuple):
+    trace: AgentTrace
+    case: Case | None
+    case_id: str
+    """The case's id, else the trace's own, else one made from its first question, so that versions still pair up."""
+
+
+class CaseIndex:
+    """Looks a trace up by case id, else by session id, else by its first question."""
+
+    def __init__(self, cases: Iterable[Case] = ()) -> None:
+        self.by_id = {case.case_id: case for case in cases}
+        self._by_session = {case.session_id: case for case in self.by_id.values() if case.session_id}
+        self._by_question: dict[str, list[Case]] = {}
+        for case in self.by_id.values():
+            if questions := _case_questions(case):
+                self._by_question.setdefault(questions[0], []).append(case)
+        self._keyed = any(case.turns[0].input_digest for case in self.by_id.values())
+
+    def sample(self, trace: AgentTrace) -> Sample:
+        case = (self._find(trace) if self.by_id else None) or trace.case
+        return Sample(trace, case, case.case_id if case else trace.case_id or _question_id(trace))
+
+    def _find(self, trace: AgentTrace) -> Case | None:
+        for identifier in (trace.case_id, trace.session_id):
+            if identifier and (case := self.by_id.get(identifier) or self._by_session.get(identifier)):
+                return case
+        asked = _trace_questions(trace, keyed=self._keyed)
+        candidates = self._by_question.get(asked[0], []) if asked else []
+        if len(candidates) <= 1:
+            return candidates[0] if candidates else None
+        # Several cases open alike. Later questions may tell them apart; a guess would score against the wrong row.
+        fitting = [case for case in candidates if _case_questions(case) == asked]
+        fitting = fitting or [case for case in candidates if _case_questions(case)[: len(asked)] == asked]
+        return fitting[0] if fitting and all(case.turns == fitting[0].turns for case in fitting) else None
+
+
+def _case_questions(case: Case) -> list[str]:
+    return [turn.input_digest or comparable_question(turn.input) for turn in case.turns if turn.input is not None]
+
+
+def _trace_questions(trace: AgentTrace, *, keyed: bool) -> list[str]:
+    return [
+        (keyed and turn.facts and turn.facts.input_digest) or comparable_question(turn.input)
+        for turn in trace.turns
+        if turn.input is not None
+    ]
+
+
+def _question_id(trace: AgentTrace) -> str:
+    asked = _trace_questions(trace, keyed=True)
+    return f"q-{hashlib.sha256(asked[0].encode()).hexdigest()[:12]}" if asked else trace.trace_id
+
+
+def expectation_digest(sample: Sample, fields: tuple[str, ...]) -> str | None:
+    """Changes when what a metric compares with changes.
+
+    A metric that names no field still depends on expectations that came with the trace: a benchmark's reward for
+    another revision of a task is the reward of another task.
+    """
+    case = sample.case if fields else sample.trace.case
+    if case is None:
+        return None
+    stated: list[object] = []
+    for turn in case.turns:
+        if "expected_output" in fields:
+            stated.append(turn.reference_words)
+        if "context" in fields:
+            stated.append(turn.context_digest)
+        if "expected_tool_calls" in fields or not fields:
+            calls = turn.expected_tool_calls
+            stated.append(calls and [(call.name, call.digests and sorted(call.digests.items())) for call in calls])
+    return hashlib.blake2b(repr(stated).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,147 @@
+"""Did the agent call the right tools, in the right order, with the right arguments?"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from uaef_pipeline.metrics.call_matching import Pair, best_pairs, longest_in_order, names_by_reply, wrong_arguments
+from uaef_pipeline.metrics.definition import metric
+from uaef_pipeline.metrics.tool_schemas import schema_fault
+from uaef_pipeline.model.case import CaseTurn, ExpectedCall
+from uaef_pipeline.model.score import Score
+from uaef_pipeline.model.trace import AgentTrace, ToolCall, Turn
+
+_NOT_STATED = "no expected tool calls are stated"
+_NO_CALLS = "no tool was called"
+_MOST_LISTED = 5
+_against_expected_calls = metric(dimension="tool_calling", expects=("expected_tool_calls",))
+
+
+@_against_expected_calls
+def tool_selection_accuracy(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The tools called against those expected, as multisets of names: matched over all."""
+    if expected.expected_tool_calls is None:
+        return Score.skipped(_NOT_STATED)
+    wanted, made = _wanted(expected, ignore_tools), _made(turn, ignore_tools)
+    if not wanted:
+        return _none_expected(made)
+    missing, extra = [call.name for call in wanted], []
+    for call in made:
+        if call.name in missing:
+            missing.remove(call.name)
+        else:
+            extra.append(call.name)
+    matched, total = len(wanted) - len(missing), len(wanted) + len(extra)
+    return Score(matched / total, f"{matched} of {total} match{_named('missing', missing)}{_named('extra', extra)}")
+
+
+@_against_expected_calls
+def tool_sequence_correctness(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The longest run of calls in the expected order, over the longer list. One reply's calls match in any order."""
+    if expected.expected_tool_calls is None:
+        return Score.skipped(_NOT_STATED)
+    wanted, made = [call.name for call in _wanted(expected, ignore_tools)], _made(turn, ignore_tools)
+    if not wanted:
+        return _none_expected(made)
+    in_order = longest_in_order(wanted, names_by_reply(turn.tool_calls, ignore_tools))
+    longer = max(len(wanted), len(made))
+    reason = f"{in_order} of {longer} in order"
+    if in_order < longer:
+        reason += f"; expected {_listed(wanted, ' > ')}; made {_listed([c.name for c in made], ' > ') or 'none'}"
+    return Score(in_order / longer, reason)
+
+
+@_against_expected_calls
+def parameter_quality(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The share of equal arguments in the best pairing of same-name calls, over the longer list."""
+    if expected.expected_tool_calls is None:
+        return Score.skipped(_NOT_STATED)
+    wanted, made = _wanted(expected, ignore_tools), _made(turn, ignore_tools)
+    if not wanted:
+        return _none_expected(made)
+    if all(call.arguments is None for call in wanted):
+        return Score.skipped("the expected calls state no arguments")
+    pairs = best_pairs(wanted, made)
+    total, longer = sum(pair.similarity for pair in pairs), max(len(wanted), len(made))
+    paired = {id(pair.made) for pair in pairs}
+    extra = _named("extra", [call.name for call in made if id(call) not in paired])
+    return Score(total / longer, f"{total:.3g} of {longer} calls right{_faults(pairs)}{extra}")
+
+
+@_against_expected_calls
+def tool_call_recall(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The share of expected calls made with exactly the expected arguments. Extra calls cost nothing."""
+    if expected.expected_tool_calls is None:
+        return Score.skipped(_NOT_STATED)
+    wanted = _wanted(expected, ignore_tools)
+    if not wanted:
+        return Score(1.0, "no call was expected")
+    # Only exact calls count; the remainder breaks ties, so that the reason names the nearest miss.
+    pairs = best_pairs(wanted, _made(turn, ignore_tools), worth=lambda share: (share == 1) + share * 1e-6)
+    exact = sum(pair.similarity == 1 for pair in pairs)
+    return Score(exact / len(wanted), f"{exact} of {len(wanted)} expected calls made exactly{_faults(pairs)}")
+
+
+@metric(dimension="tool_calling")
+def mcp_compliance(turn: Turn, trace: AgentTrace, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The share of calls that name a declared tool and fit its input schema."""
+    if not trace.tools:
+        return Score.skipped("the trace declares no tools")
+    made = _made(turn, ignore_tools)
+    if not made:
+        return Score.skipped(_NO_CALLS)
+    found = [call.schema_fault if trace.key_fingerprint else schema_fault(call, trace.tools) for call in made]
+    faults = [f"{call.name} {fault}" for call, fault in zip(made, found, strict=True) if fault]
+    valid = len(made) - len(faults)
+    return Score(valid / len(made), _listed([f"{valid} of {len(made)} calls are valid", *faults], "; "))
+
+
+@metric(dimension="tool_calling")
+def tool_success_rate(turn: Turn, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The share of calls that did not fail."""
+    made = _made(turn, ignore_tools)
+    if not made:
+        return Score.skipped(_NO_CALLS)
+    failed = [call.name for call in made if call.error]
+    succeeded = len(made) - len(failed)
+    return Score(succeeded / len(made), f"{succeeded} of {len(made)} calls succeeded{_named('failed', failed)}")
+
+
+def _wanted(expected: CaseTurn, ignored: Sequence[str]) -> list[ExpectedCall]:
+    return [call for call in expected.expected_tool_calls or [] if call.name not in ignored]
+
+
+def _made(turn: Turn, ignored: Sequence[str]) -> list[ToolCall]:
+    return [call for call in turn.tool_calls if call.name not in ignored]
+
+
+def _none_expected(made: list[ToolCall]) -> Score:
+    if made:
+        return Score(0.0, f"no call was expected{_named('extra', [call.name for call in made])}")
+    return Score(1.0, "no call was expected, and none was made")
+
+
+def _listed(items: list[str], separator: str) -> str:
+    beyond = len(items) - _MOST_LISTED
+    return separator.join(items if beyond <= 1 else [*items[:_MOST_LISTED], f"{beyond} more"])
+
+
+def _named(label: str, names: list[str]) -> str:
+    if not names:
+        return ""
+    counted = [name if count == 1 else f"{name} ({count} times)" for name, count in Counter(names).items()]
+    return f"; {label}: {_listed(counted, ', ')}"
+
+
+def _faults(pairs: list[Pair]) -> str:
+    faults = []
+    for expected, made, similarity in pairs:
+        if made is None or similarity == 1:
+            continue
+        if isinstance(made.arguments, str):
+            faults.append(f"{made.name} has arguments that are not a JSON object")
+        faults += [
+            f"{made.name}: {wrong.name} is {wrong.made or 'absent'}, expected {wrong.expected or 'none'}"
+            for wrong in wrong_arguments(expected, made)
+        ]
+    missing = _named("missing", [pair.expected.name for pair in pairs if pair.made is None])
+    return (f"; {_listed(faults, '; ')}" if faults else "") + missing

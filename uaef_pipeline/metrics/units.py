@@ -1,0 +1,87 @@
+"""Which parts of a conversation a metric scores, and how their scores become the trace's."""
+
+from statistics import fmean
+from typing import NamedTuple
+
+from uaef_pipeline.metrics.comparable import comparable_question
+from uaef_pipeline.model.case import Case, CaseTurn
+from uaef_pipeline.model.score import Score
+from uaef_pipeline.model.trace import AgentTrace, Turn, TurnFacts
+
+NOT_STATED = CaseTurn()
+
+
+class Unit(NamedTuple):
+    number: int | None
+    """The turn's number from 1, or None for a whole conversation."""
+    turn: Turn
+    expected: CaseTurn
+
+
+def units_of(trace: AgentTrace, case: Case | None, *, per_turn: bool, labelled: bool) -> list[Unit]:
+    """`labelled` metrics compare with the dataset, so they follow its rows; the others follow the trace's turns."""
+    rows_are_turns = case is not None and case.is_per_turn
+    if not per_turn or (labelled and not rows_are_turns):
+        return [Unit(None, trace.whole(), case.turns[0] if case and not rows_are_turns else NOT_STATED)]
+    rows = _rows_by_turn(trace, case) if case and labelled else {}
+    units = [Unit(index + 1, turn, rows.pop(index, NOT_STATED)) for index, turn in enumerate(trace.turns)]
+    # A turn that the agent never reached is scored as empty, so that stopping early gains nothing.
+    for index, row in sorted(rows.items()):
+        unreached = Turn(input=row.input, error="the conversation ended before this turn")
+        unreached.facts = TurnFacts() if trace.key_fingerprint else None
+        units.append(Unit(index + 1, unreached, row))
+    return [units[0]._replace(number=None)] if len(units) == 1 else units
+
+
+def _rows_by_turn(trace: AgentTrace, case: Case) -> dict[int, CaseTurn]:
+    """By question where every row's is found in order; else by `turn_id` if they count turns; else by position."""
+    asked = [index for index, turn in enumerate(trace.turns) if turn.input is not None] or range(len(trace.turns))
+    remaining = iter(asked)
+    found = [next((index for index in remaining if _same_question(trace.turns[index], row)), -1) for row in case.turns]
+    if -1 in found:
+        places = [*asked, *range(len(trace.turns), len(trace.turns) + len(case.turns))]
+        found = [places[position] for position in _positions(case, len(asked))]
+    return dict(zip(found, case.turns, strict=True))
+
+
+def _positions(case: Case, turns: int) -> list[int]:
+    numbers = [int(row.turn_id) for row in case.turns if row.turn_id and row.turn_id.isdecimal()]
+    if len(set(numbers)) == len(case.turns):
+        first = min(1, *numbers)
+        if max(numbers) - first < turns:
+            return [number - first for number in numbers]
+    return list(range(len(case.turns)))
+
+
+def _same_question(turn: Turn, row: CaseTurn) -> bool:
+    if turn.facts and row.input_digest:
+        return turn.facts.input_digest == row.input_digest
+    return bool(turn.input and row.input) and comparable_question(turn.input or "") == comparable_question(
+        row.input or ""
+    )
+
+
+def combine_turns(units: list[Unit], scores: list[Score], dimension: str) -> Score:
+    """The mean of the turns, or the worst in `responsible_ai`. One errored turn makes the trace an error."""
+    if len(units) == 1 and units[0].number is None:
+        return scores[0]
+    turns = {unit.number or 1: score for unit, score in zip(units, scores, strict=True)}
+    for number, score in turns.items():
+        if score.status == "error":
+            return Score(None, f"turn {number}: {score.reason}", status="error", turns=turns)
+    scored = {number: score.score for number, score in turns.items() if score.score is not None}
+    if not scored:
+        return Score(None, scores[-1].reason if scores else "the trace has no turns", status="skipped", turns=turns)
+    number = min(scored, key=scored.__getitem__)
+    worst = turns[number]
+    values = [score.value for score in scores if score.value is not None]
+    takes_worst = dimension == "responsible_ai" or len(scored) == 1
+    lead = f"turn {number}" if takes_worst else f"mean of {len(scored)} turns; lowest, turn {number}"
+    return Score(
+        worst.score if takes_worst else fmean(scored.values()),
+        f"{lead}: {worst.reason}",
+        value=fmean(values) if values else None,
+        evidence=worst.evidence,
+        judge_model=worst.judge_model,
+        turns=turns,
+    )

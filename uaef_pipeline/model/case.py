@@ -1,0 +1,44 @@
+"""What a dataset expects of the agent."""
+
+from pydantic import Field, JsonValue
+
+from uaef_pipeline.model.base import Model
+
+
+class ExpectedCall(Model):
+    name: str
+    arguments: dict[str, JsonValue] | None = None
+    """None when the call is expected by name alone."""
+    partial: bool = False
+    """True when arguments beyond the stated ones cost nothing."""
+    digests: dict[str, str] | None = None
+    """Derived before scrubbing; see `uaef_pipeline.metrics.facts`."""
+
+
+class CaseTurn(Model):
+    """One dataset row. None means "not stated"; an empty list of calls means "call nothing"."""
+
+    input: str | None = None
+    expected_output: str | None = None
+    context: list[str] | None = None
+    expected_tool_calls: list[ExpectedCall] | None = None
+    turn_id: str | None = None
+
+    # Derived before scrubbing; see `uaef_pipeline.metrics.facts`.
+    input_digest: str | None = None
+    reference_words: str | None = None
+    context_digest: str | None = None
+
+
+class Case(Model):
+    case_id: str
+    turns: list[CaseTurn] = Field(min_length=1)
+    session_id: str | None = None
+    tags: list[str] = Field(default_factory=list)
+    role: str | None = None
+    instructions: str | None = None
+
+    @property
+    def is_per_turn(self) -> bool:
+        """Whether the rows speak of single turns. One row without a `turn_id` speaks of the whole conversation."""
+        return len(self.turns) > 1 or self.turns[0].turn_id is not None

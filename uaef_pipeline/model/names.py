@@ -1,0 +1,29 @@
+"""Names of agent versions, datasets and experiments. They become folder names and partition keys."""
+
+import re
+import unicodedata
+
+from uaef_pipeline.model.errors import UserError
+
+MAX_NAME_LENGTH = 128
+_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}")
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+def checked_name(text: str, role: str) -> str:
+    if not is_name(text):
+        raise UserError(
+            f"{text!r} cannot name {role}. Start with a letter or digit, then use letters, digits, '.', '_' or '-' "
+            f"({MAX_NAME_LENGTH} at most), such as {fitted_name(text)!r}."
+        )
+    return text
+
+
+def fitted_name(stem: str) -> str:
+    """The nearest valid name: `Café cases (2)` becomes `Cafe-cases-2`, and letters of other scripts are spelt out."""
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", stem) if not unicodedata.combining(c))
+    spelt = "".join(f"u{ord(c):x}" if c.isalnum() and not c.isascii() else c for c in unaccented)
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", spelt).lstrip("._-").rstrip("-")[:MAX_NAME_LENGTH] or "default"

@@ -1,0 +1,176 @@
+"""A run: the immutable record of one agent version on one dataset under one set of settings."""
+
+from datetime import datetime
+
+from pydantic import Field, JsonValue
+
+from uaef_pipeline.model.base import Model, StrictModel
+from uaef_pipeline.model.score import MetricSpec
+
+
+class AgentDescription(StrictModel):
+    """The content of `run.yaml`."""
+
+    git_commit: str | None = None
+    framework: str | None = None
+    model: str | None = None
+    tools: list[JsonValue] | None = None
+    system_prompt: str | None = None
+    parameters: dict[str, JsonValue] | None = None
+
+
+class SourceFile(Model):
+    """One of the user's files, as it was when the run was planned."""
+
+    path: str
+    """As shown to people: relative to the project where it lies inside it."""
+    location: str
+    """Where to open it."""
+    sha256: str
+    size: int
+
+
+class Shard(Model):
+    """An immutable Parquet object, named by the hash of its bytes."""
+
+    sha256: str
+    rows: int
+    size: int
+
+
+class RejectedRecord(Model):
+    path: str
+    line: int
+    reason: str
+
+
+class TraceSet(Model):
+    """A run's scrubbed traces. Re-evaluation starts from here."""
+
+    shards: list[Shard]
+    sources: list[SourceFile]
+    records: int
+    """Conversations that the readers met, rejected ones included."""
+    rejected: int
+    rejections: list[RejectedRecord]
+    """The first thousand."""
+    adapters: dict[str, int]
+    recorded_scores: list[str]
+    findings: dict[str, int]
+    """Values that the scrubber replaced, by kind."""
+    scrub_policy: dict[str, JsonValue]
+
+    @property
+    def traces(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+
+class CaseSet(Model):
+    """A dataset's scrubbed cases."""
+
+    source: SourceFile
+    shard: Shard
+
+
+class MetricScores(Model):
+    spec: MetricSpec
+    shards: list[Shard]
+    """Every score row; one shard for each trace shard, in the same order."""
+    results: Shard
+    """The conversation-level rows without their text, in the order of the traces."""
+
+
+class Counts(Model):
+    traces: int
+    cases: int
+    rejected: int = 0
+    unmatched: int = 0
+    missing: int = 0
+
+
+class MetricSummary(Model):
+    dimension: str
+    mean: float | None
+    ci: tuple[float, float] | None
+    scored: int
+    skipped: int
+    errors: int
+    pass_hat_k: dict[str, float] | None = None
+    value: float | None = None
+    """The mean of the raw measure, such as milliseconds."""
+    unscored_reason: str | None = None
+    """The commonest reason among the errors or, with none, among the skipped."""
+
+
+class MissedFloor(Model):
+    name: str
+    floor: float
+    mean: float | None
+    """None when the user set a floor on something that was not scored."""
+    set_by_user: bool
+
+
+class Assessment(Model):
+    """Metric means rolled up into dimensions, an overall score and a pass."""
+
+    dimensions: dict[str, float]
+    overall: float | None
+    passed: bool
+    missed_floors: list[MissedFloor]
+
+
+class RunIdentity(Model):
+    run_id: str
+    agent_version: str
+    dataset: str
+    experiment: str
+    created_at: datetime
+    git_commit: str | None
+    project_commit: str | None
+    project_dirty: bool | None
+    config_hash: str
+    framework: str | None = None
+    supersedes: str | None = None
+    """The run whose stored traces this one evaluated again."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent_version}/{self.dataset}"
+
+
+class RunSummary(Assessment, RunIdentity):
+    """What `uaef run`, `show` and `list` print."""
+
+    counts: Counts
+    rejections: list[RejectedRecord]
+    metrics: dict[str, MetricSummary]
+    findings: dict[str, int] = Field(default_factory=dict)
+    judging: dict[str, JsonValue] | None = None
+    """Calls, tokens and cost, when a judge took part."""
+
+    @property
+    def is_conclusive(self) -> bool:
+        return not self.counts.rejected and not any(metric.errors for metric in self.metrics.values())
+
+
+class Run(RunSummary):
+    """The summary, and everything needed to explain and re-derive it."""
+
+    config: dict[str, JsonValue]
+    agent: AgentDescription
+    packages: dict[str, str]
+    traces: TraceSet
+    cases: CaseSet | None
+    scores: dict[str, MetricScores]
+    has_case_ids: bool
+    """False for live traffic: with no dataset and no ids, a trace's first question stands for its case."""
+
+    def summary(self) -> RunSummary:
+        return RunSummary(**{name: getattr(self, name) for name in RunSummary.model_fields})
+
+
+class Experiment(Model):
+    name: str
+    objective: str | None = None
+    baseline: str | None = None
+    """A run id; None until one is chosen, when the first run serves."""

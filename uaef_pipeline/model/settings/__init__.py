@@ -1,0 +1,28 @@
+"""The content of `uaef.yaml`. Each file beside this one holds the keys of one topic."""
+
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.settings.automation import AutomationKeys
+from uaef_pipeline.model.settings.inputs import InputKeys
+from uaef_pipeline.model.settings.judges import JudgeKeys
+from uaef_pipeline.model.settings.privacy import PrivacyKeys
+from uaef_pipeline.model.settings.scoring import ScoringKeys
+from uaef_pipeline.model.settings.sources import SourceKeys
+from uaef_pipeline.model.settings.storage import StorageKeys
+
+
+class Settings(AutomationKeys, StorageKeys, SourceKeys, JudgeKeys, PrivacyKeys, InputKeys, ScoringKeys):
+    # These say where and when work is done, never what comes of it.
+    OPERATIONAL: ClassVar = (AutomationKeys, StorageKeys, SourceKeys)
+
+    def snapshot(self) -> dict[str, JsonValue]:
+        """The settings that can change a result, as a run keeps them."""
+        left_out = {name for topic in self.OPERATIONAL for name in topic.model_fields}
+        return self.model_dump(mode="json", exclude=left_out)
+
+    @property
+    def config_hash(self) -> str:
+        return content_hash(self.snapshot())[:16]

@@ -1,0 +1,48 @@
+"""Which metrics run, their floors, and how runs are compared."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue
+
+from uaef_pipeline.model.base import StrictModel
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+
+
+class CompareSettings(StrictModel):
+    threshold: Percent = Field(5, description="A change of at most this many percent is `unchanged`.")
+    thresholds: dict[str, Percent] = Field(
+        default_factory=dict,
+        description="The threshold by metric or dimension; 0 for `run_success` and `responsible_ai` unless set here.",
+    )
+    alpha: float = Field(0.05, gt=0, lt=1, description="The accepted chance of calling an unchanged agent changed.")
+    inconclusive: Literal["suspicious", "all", "none"] = Field(
+        "suspicious", description="Which inconclusive drops block the gate."
+    )
+    gate_metrics: list[str] | None = Field(
+        None,
+        description="The metrics that decide the gate. By default all but performance, the injection screen and "
+        "uncalibrated decision-model scores.",
+    )
+
+
+class ScoringKeys(StrictModel):
+    metrics: list[str] | None = Field(
+        None,
+        min_length=1,
+        description="By default every deterministic metric and recorded score, and `general_qa` if a judge is set.",
+    )
+    preset: str | None = Field(None, description="A named set of metrics, added to `metrics`.")
+    metric_options: dict[str, dict[str, JsonValue]] = Field(
+        default_factory=dict, description="Options by metric, such as `latency_score: {budget_ms: 5000}`."
+    )
+    thresholds: dict[str, Share] = Field(default_factory=dict, description="Floors, by metric or dimension.")
+    ignore_tools: list[str] = Field(default_factory=list, description="Tools that the tool metrics leave out.")
+    compare: CompareSettings = Field(default_factory=CompareSettings)
+
+    def choosing(self, metrics: list[str] | None, preset: str | None) -> Self:
+        """These settings, with a command's own choice of metrics in place of theirs."""
+        if not metrics and not preset:
+            return self
+        return self.model_copy(update={"metrics": metrics or None, "preset": preset})

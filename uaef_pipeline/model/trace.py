@@ -1,0 +1,221 @@
+"""The canonical trace: a conversation of turns, each holding its ordered steps."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field, JsonValue
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.case import Case
+
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Measure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Number = TypeVar("_Number", int, float)
+
+
+class Message(Model):
+    """Text that the agent addressed to the user or to another agent."""
+
+    kind: Literal["message"] = "message"
+    text: str
+    agent: str | None = None
+
+
+class Reasoning(Model):
+    kind: Literal["reasoning"] = "reasoning"
+    text: str
+    agent: str | None = None
+
+
+class ToolCall(Model):
+    kind: Literal["tool_call"] = "tool_call"
+    name: str
+    arguments: dict[str, JsonValue] | str = Field(default_factory=dict)
+    """The text as written when it is not a JSON object, which makes a wrong call."""
+    result: str | None = None
+    error: str | None = None
+    agent: str | None = None
+    with_previous: bool = False
+    """Whether the model asked for this call in the same reply as the call before it."""
+
+    # Derived before scrubbing; see `uaef_pipeline.metrics.facts`.
+    digests: dict[str, str] | None = None
+    schema_fault: str | None = None
+
+
+class Handoff(Model):
+    kind: Literal["handoff"] = "handoff"
+    from_agent: str | None = None
+    to_agent: str
+    text: str | None = None
+    """What the receiver was told."""
+
+
+class Retrieval(Model):
+    kind: Literal["retrieval"] = "retrieval"
+    query: str | None = None
+    passages: list[str] = Field(default_factory=list)
+    agent: str | None = None
+
+
+Step = Annotated[Message | Reasoning | ToolCall | Handoff | Retrieval, Field(discriminator="kind")]
+
+
+class Usage(Model):
+    """What one model call used, or several where the source only has their total."""
+
+    model: str | None = None
+    input_tokens: Count | None = None
+    """Cached tokens included."""
+    output_tokens: Count | None = None
+    cached_input_tokens: Count | None = None
+    cost_usd: Measure | None = None
+
+
+class DeclaredTool(Model):
+    name: str
+    description: str | None = None
+    input_schema: dict[str, JsonValue] | None = None
+    agent: str | None = None
+    """None when every agent may call it."""
+
+
+class TurnFacts(Model):
+    """Derived before scrubbing; see `uaef_pipeline.metrics.facts`."""
+
+    input_digest: str | None = None
+    answer_words: str = ""
+    injection: str | None = None
+
+
+class Turn(Model):
+    """One user input and all that the agent did about it."""
+
+    input: str | None = None
+    steps: list[Step] = Field(default_factory=list)
+    usage: list[Usage] = Field(default_factory=list)
+    latency_ms: Measure | None = None
+    """Wall time from the input to the end of the last step."""
+    error: str | None = None
+    """Why the agent crashed or timed out in this turn."""
+    facts: TurnFacts | None = None
+
+    @property
+    def output(self) -> str | None:
+        """The last assistant text."""
+        return next((step.text for step in reversed(self.steps) if step.kind == "message"), None)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [step for step in self.steps if step.kind == "tool_call"]
+
+    @property
+    def handoffs(self) -> list[Handoff]:
+        return [step for step in self.steps if step.kind == "handoff"]
+
+    @property
+    def passages(self) -> list[str]:
+        return [passage for step in self.steps if step.kind == "retrieval" for passage in step.passages]
+
+
+class Origin(Model):
+    """Where a record starts. Paths are kept in manifests, so that moving a file changes no shard."""
+
+    sha256: str
+    line: int
+    """The line in JSON Lines, else the record's number; both count from 1."""
+
+
+class Rejection(Model):
+    """A record that could not be read. The reason never quotes it."""
+
+    origin: Origin
+    reason: str
+
+
+class AgentTrace(Model):
+    """One conversation, whichever framework recorded it."""
+
+    trace_id: str = ""
+    turns: list[Turn]
+    case_id: str | None = None
+    session_id: str | None = None
+    trial: Count | None = None
+    started_at: datetime | None = None
+    model: str | None = None
+    system_prompt: str | None = None
+    tools: list[DeclaredTool] = Field(default_factory=list)
+    total_usage: Usage | None = None
+    """For sources that give the conversation's totals. A total wins over the sum of the turns."""
+    total_latency_ms: Measure | None = None
+    error: str | None = None
+    scores: dict[str, float] = Field(default_factory=dict)
+    """Scores that were recorded elsewhere."""
+    case: Case | None = None
+    """Expectations that came with the trace, as in benchmark results. A dataset's row wins over them."""
+    metadata: dict[str, JsonValue] = Field(default_factory=dict)
+    adapter: str | None = None
+    origin: Origin | None = None
+    key_fingerprint: str | None = None
+    """Names the key of the derived digests; None while there are none."""
+
+    @property
+    def user_turns(self) -> list[Turn]:
+        """The turns without an opening greeting; all of them where the source lacks the user's messages."""
+        return [turn for turn in self.turns if turn.input is not None] or self.turns
+
+    @property
+    def question(self) -> str | None:
+        return next((turn.input for turn in self.turns if turn.input is not None), None)
+
+    @property
+    def output(self) -> str | None:
+        return self.whole().output
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [step for turn in self.turns for step in turn.steps if step.kind == "tool_call"]
+
+    @property
+    def failure(self) -> str | None:
+        return self.error or next((turn.error for turn in self.turns if turn.error), None)
+
+    @property
+    def input_tokens(self) -> int | None:
+        stated = self.total_usage.input_tokens if self.total_usage else None
+        return _total(stated, (usage.input_tokens for turn in self.turns for usage in turn.usage))
+
+    @property
+    def output_tokens(self) -> int | None:
+        stated = self.total_usage.output_tokens if self.total_usage else None
+        return _total(stated, (usage.output_tokens for turn in self.turns for usage in turn.usage))
+
+    @property
+    def cost_usd(self) -> float | None:
+        stated = self.total_usage.cost_usd if self.total_usage else None
+        return _total(stated, (usage.cost_usd for turn in self.turns for usage in turn.usage))
+
+    @property
+    def latency_ms(self) -> float | None:
+        return _total(self.total_latency_ms, (turn.latency_ms for turn in self.turns))
+
+    def whole(self) -> Turn:
+        """The conversation as one turn: its first question, all its steps, and the facts of its last answer."""
+        if len(self.turns) == 1:
+            return self.turns[0]
+        facts = next((turn.facts for turn in reversed(self.turns) if turn.output is not None), None)
+        whole = Turn(input=self.question, error=self.failure, facts=facts)
+        for turn in self.turns:
+            whole.steps.extend(turn.steps)
+        return whole
+
+
+def known_sum(values: Iterable[_Number | None]) -> _Number | None:
+    """The sum of the known values, or None if none is known."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def _total(stated: _Number | None, parts: Iterable[_Number | None]) -> _Number | None:
+    return known_sum(parts) if stated is None else stated

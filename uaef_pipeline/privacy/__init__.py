@@ -1,0 +1,5 @@
+"""Finding personal data and replacing it with keyed pseudonyms."""
+
+from uaef_pipeline.privacy.scrubber import Scrubber, prepare_scrubbing, scrub_policy
+
+__all__ = ["Scrubber", "prepare_scrubbing", "scrub_policy"]

@@ -1,0 +1,88 @@
+"""The project folder: its settings, its store and its scrub key."""
+
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.store.objects import FolderObjects
+from uaef_pipeline.store.store import Store, open_store
+from uaef_pipeline.yaml_files import read_yaml
+
+SETTINGS_FILE = "uaef.yaml"
+_KEY_FILE = "scrub.key"
+
+
+def project_root(folder: str | Path | None = None) -> Path:
+    """The given folder, else `UAEF_PROJECT`, else the current one."""
+    root = Path(folder or os.environ.get("UAEF_PROJECT") or ".").resolve()
+    if not root.is_dir():
+        raise UserError(f"The project folder {root} does not exist. Create it, or correct UAEF_PROJECT.")
+    return root
+
+
+@dataclass(frozen=True)
+class Project:
+    """Opening a project writes nothing."""
+
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: str | Path | None = None) -> Self:
+        root = project_root(folder)
+        path = root / SETTINGS_FILE
+        return cls(root, read_yaml(path, Settings) if path.exists() else Settings())
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker opens its own connection to the store."""
+        return {name: value for name, value in vars(self).items() if name != "store"}
+
+    @property
+    def state_folder(self) -> Path:
+        return self.root / ".uaef"
+
+    @property
+    def landing_zone(self) -> Path:
+        return self.root / "traces"
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.state_folder, self.settings)
+
+    def create_state_folder(self) -> Path:
+        FolderObjects(self.state_folder).put_if_absent(".gitignore", b"*\n")
+        return self.state_folder
+
+    @cached_property
+    def scrub_key(self) -> bytes:
+        """From `UAEF_SCRUB_KEY`. Only for a new local store is one made, and kept beside the store, not in it."""
+        from uaef_pipeline.metrics.facts import key_fingerprint
+
+        beside_store = FolderObjects(self.create_state_folder())
+        text, place = os.environ.get("UAEF_SCRUB_KEY", ""), "UAEF_SCRUB_KEY"
+        if not text and self.store.is_local:
+            if self.store.header is None:
+                beside_store.put_if_absent(_KEY_FILE, secrets.token_hex(32).encode())
+            text, place = (
+                (beside_store.get(_KEY_FILE) or b"").decode(errors="replace"),
+                beside_store.location(_KEY_FILE),
+            )
+        if not text:
+            raise UserError(
+                "The scrub key is missing. Set UAEF_SCRUB_KEY to the 64 hex digits that this store is used with; "
+                "for a new store, make them with `openssl rand -hex 32` and share them with your team."
+            )
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
+            raise UserError(f"{place} must hold 64 hex digits, such as `openssl rand -hex 32` prints.")
+        key = bytes.fromhex(text.strip())
+        self.store.bind_key(key_fingerprint(key))
+        return key
+
+    def shown_path(self, path: Path) -> str:
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()

@@ -1,0 +1,1 @@
+"""What the assets need from Dagster: the project as a resource, and the project's Dagster instance."""

@@ -1,0 +1,33 @@
+"""What Git knows about the project folder."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from uaef_pipeline.model.errors import UserError
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    try:
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        return None
+    return done.stdout.strip() if done.returncode == 0 else None
+
+
+def project_revision(folder: Path) -> tuple[str | None, bool | None]:
+    """The folder's commit, and whether its tracked files differ from it."""
+    commit = _git(folder, "rev-parse", "--verify", "HEAD")
+    if commit is None:
+        return None, None
+    return commit, bool(_git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "."))
+
+
+def resolve_commit(folder: Path, revision: str) -> str:
+    """A full hash is taken as given, because the agent may live in another repository."""
+    if re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", revision):
+        return revision
+    commit = _git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    if commit is None:
+        raise UserError(f"Git does not know the revision {revision!r} in {folder}. Give the agent's full commit hash.")
+    return commit

@@ -1,0 +1,1 @@
+"""Where results are kept: immutable objects, which are the record, and an index that can be rebuilt from them."""

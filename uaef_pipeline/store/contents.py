@@ -1,0 +1,38 @@
+"""Reads a published run's traces, cases and scores."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.store.store import Store
+from uaef_pipeline.store.tables import cases_in, traces_in
+
+
+class RunContents:
+    def __init__(self, store: Store, run: Run) -> None:
+        self.run, self._shards = run, store.shards
+
+    def results(self, metric: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A row a trace, in the traces' order, without text. One read, whatever the run's size."""
+        return self._shards.read(self.run.scores[metric].results, columns)
+
+    def score_tables(self, metrics: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Every score row, a shard at a time."""
+        for name in self.run.scores if metrics is None else metrics:
+            for shard in self.run.scores[name].shards:
+                yield self._shards.read(shard)
+
+    def trace_tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A shard at a time. `case_id` is the trace's own; `results` has the case that it was joined to."""
+        for shard in self.run.traces.shards:
+            yield self._shards.read(shard, columns)
+
+    def traces(self) -> Iterator[AgentTrace]:
+        for table in self.trace_tables(["body"]):
+            yield from traces_in(table)
+
+    def cases(self) -> list[Case]:
+        return cases_in(self._shards.read(self.run.cases.shard, ["body"])) if self.run.cases else []

@@ -1,0 +1,41 @@
+"""Who did what and when. Each event is an object of its own, so writers never contend and nothing is rewritten."""
+
+import getpass
+import os
+import secrets
+from datetime import UTC, datetime
+
+from pydantic import JsonValue
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.store.documents import Documents
+from uaef_pipeline.store.objects import Objects
+
+
+class Event(Model):
+    at: datetime
+    actor: str
+    action: str
+    run_id: str | None
+    details: dict[str, JsonValue]
+
+
+class Log:
+    def __init__(self, objects: Objects) -> None:
+        self._objects, self._documents = objects, Documents(objects)
+
+    def append(self, action: str, run_id: str | None = None, **details: JsonValue) -> None:
+        event = Event(at=datetime.now(UTC), actor=_actor(), action=action, run_id=run_id, details=details)
+        self._documents.put(f"log/{event.at:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(4)}.json", event)
+
+    def events(self, last: int | None = None) -> list[Event]:
+        """Oldest first."""
+        keys = self._objects.keys("log/")
+        return [event for key in keys[-last if last else 0 :] if (event := self._documents.get(key, Event))]
+
+
+def _actor() -> str:
+    try:
+        return os.environ.get("UAEF_ACTOR") or os.environ.get("GITHUB_ACTOR") or getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return "unknown"

@@ -1,0 +1,51 @@
+"""The parts of a store, over one set of objects."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.store.documents import Documents
+from uaef_pipeline.store.index import RunIndex, SqliteIndex
+from uaef_pipeline.store.log import Log
+from uaef_pipeline.store.objects import FolderObjects, Objects
+from uaef_pipeline.store.runs import Runs
+
+if TYPE_CHECKING:
+    from uaef_pipeline.store.shards import Shards
+
+
+class StoreHeader(Model):
+    key_fingerprint: str
+
+
+class Store:
+    def __init__(self, objects: Objects, index: RunIndex, *, is_local: bool) -> None:
+        self.objects, self.is_local = objects, is_local
+        self.documents, self.log, self.runs = Documents(objects), Log(objects), Runs(objects, index)
+        # Reading the header first refuses a newer store before anything is written to it.
+        self.header = self.documents.get("store.json", StoreHeader)
+
+    @cached_property
+    def shards(self) -> "Shards":
+        from uaef_pipeline.store.shards import Shards  # Listing runs does without Arrow.
+
+        return Shards(self.objects)
+
+    def bind_key(self, fingerprint: str) -> None:
+        """Digests under two keys never match, so a store takes one key for life."""
+        if self.header is None:
+            self.documents.put_if_absent("store.json", StoreHeader(key_fingerprint=fingerprint))
+            self.header = self.documents.get("store.json", StoreHeader)
+        if self.header and self.header.key_fingerprint != fingerprint:
+            raise UserError(
+                f"The store at {self.objects.location('')} was written with another scrub key. "
+                "Set UAEF_SCRUB_KEY to that key; with this one, no pseudonym or digest would match."
+            )
+
+
+def open_store(state_folder: Path, settings: Settings) -> Store:
+    folder = state_folder / "store"
+    return Store(FolderObjects(folder), SqliteIndex(state_folder / "index.sqlite"), is_local=True)
