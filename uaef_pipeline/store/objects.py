@@ -10,6 +10,10 @@ from typing import Protocol
 from uaef_pipeline.model.errors import UserError
 
 
+class RemovedMeanwhile(UserError):
+    """Something that an evaluation had stored is gone, most likely deleted beside it. Starting again mends that."""
+
+
 class Objects(Protocol):
     def get(self, key: str) -> bytes | None: ...
 

@@ -12,6 +12,7 @@ from uaef_pipeline.store.index import RunIndex, SqliteIndex
 from uaef_pipeline.store.log import Log
 from uaef_pipeline.store.objects import FolderObjects, Objects
 from uaef_pipeline.store.runs import Runs
+from uaef_pipeline.store.tombstones import Tombstones
 
 if TYPE_CHECKING:
     from uaef_pipeline.store.shards import Shards
@@ -25,6 +26,7 @@ class Store:
     def __init__(self, objects: Objects, index: RunIndex, *, is_local: bool) -> None:
         self.objects, self.is_local = objects, is_local
         self.documents, self.log, self.runs = Documents(objects), Log(objects), Runs(objects, index)
+        self.tombstones = Tombstones(objects)
         # Reading the header first refuses a newer store before anything is written to it.
         self.header = self.documents.get("store.json", StoreHeader)
 
