@@ -1,43 +1,71 @@
-"""OpenAI chat messages, also as tau-bench saves them."""
+"""Lists of chat messages, with what the contract lets a record say beside them."""
 
 from typing import Any
 
-from pydantic_core import from_json
-
-from uaef_pipeline.model.case import Case, CaseTurn, ExpectedCall
-from uaef_pipeline.model.trace import AgentTrace, Message, ToolCall, Turn, Usage
-
-
-def read_chat(record: dict[str, Any]) -> AgentTrace:
-    if "traj" in record:
-        trace = _conversation([one for one in record["traj"] if "###STOP###" not in (one["content"] or "")])
-        calls = [ExpectedCall(name=one["name"], arguments=one["kwargs"]) for one in record["info"]["task"]["actions"]]
-        trace.case_id, trace.trial, trace.scores = str(record["task_id"]), record["trial"], {"reward": record["reward"]}
-        trace.case = Case(case_id=trace.case_id, turns=[CaseTurn(expected_tool_calls=calls)])
-        return trace
-    trace = _conversation(record["messages"])
-    trace.case_id, trace.trial, trace.error = record.get("case_id"), record.get("trial"), record.get("error")
-    trace.scores = {name: float(value) for name, value in (record.get("scores") or {}).items()}
-    trace.total_usage = Usage(**record.get("usage") or {}, cost_usd=record.get("cost_usd"))
-    trace.total_latency_ms = record.get("latency_ms")
-    return trace
+from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.messages import content_text
+from uaef_pipeline.adapters.usage import read_tools, read_usage
+from uaef_pipeline.adapters.values import BadRecord, Json, as_id, as_moment, as_number, as_text, at, decoded, first
+from uaef_pipeline.model.trace import AgentTrace, Usage
 
 
-def _conversation(messages: list[dict[str, Any]]) -> AgentTrace:
-    trace = AgentTrace(turns=[], adapter="chat")
-    waiting: dict[str, ToolCall] = {}
-    for message in messages:
-        if message["role"] == "system":
-            trace.system_prompt = message["content"]
-        elif message["role"] == "user":
-            trace.turns.append(Turn(input=message["content"]))
-        elif message["role"] == "tool":
-            waiting.pop(message["tool_call_id"]).result = message["content"]
-        else:
-            if message.get("content"):
-                trace.turns[-1].steps.append(Message(text=message["content"]))
-            for index, one in enumerate(message.get("tool_calls") or []):
-                name, arguments = one["function"]["name"], from_json(one["function"]["arguments"])
-                waiting[one["id"]] = ToolCall(name=name, arguments=arguments, with_previous=index > 0)
-                trace.turns[-1].steps.append(waiting[one["id"]])
-    return trace
+def read_chat(record: Json, adapter: str = "chat") -> AgentTrace:
+    messages = decoded(record["messages"])
+    if not isinstance(messages, list):
+        raise BadRecord("`messages` is not a list")
+    conversation = Conversation()
+    conversation.read(messages)
+    return conversation.trace(adapter, **stated_fields(record))
+
+
+def stated_fields(record: Json) -> Json:
+    """What a record says about its conversation as a whole, as fields of a trace."""
+    model = as_text(first(record, "model", "modelId"))
+    fields: Json = {
+        "trace_id": as_id(record.get("trace_id")),
+        "case_id": as_id(record.get("case_id")),
+        "session_id": as_id(first(record, "session_id", "thread_id", "conversation_id")),
+        "trial": first(record, "trial"),
+        "model": model,
+        "total_latency_ms": _measure(record, "latency_ms"),
+        "error": as_text(record.get("error") or None),
+        "system_prompt": content_text(first(record, "system", "system_prompt", "instructions")),
+    }
+    if moment := first(record, "started_at", "timestamp"):
+        fields["started_at"] = as_moment(moment)
+    if record.get("usage") or "cost_usd" in record:
+        fields["total_usage"] = _total_usage(record, model)
+    if tools := first(record, "tools", "functions") or at(record, "toolConfig", "tools"):
+        fields["tools"] = read_tools(tools)
+    if scores := record.get("scores"):
+        fields["scores"] = read_scores(scores)
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_scores(raw: Any) -> dict[str, float]:
+    """A score that is null or not a number (NaN) was not measured, and is left out."""
+    if not isinstance(raw, dict):
+        raise BadRecord("`scores` is not an object of names and numbers")
+    scores = {}
+    for name, value in raw.items():
+        if value is None or value == "" or value != value:
+            continue
+        number = as_number(value)
+        if number is None:
+            raise BadRecord("a value in `scores` is not a number")
+        scores[name] = number
+    return scores
+
+
+def _total_usage(record: Json, model: str | None) -> Usage | None:
+    return read_usage(record.get("usage"), model, _measure(record, "cost_usd"))
+
+
+def _measure(record: Json, name: str) -> float | None:
+    value = first(record, name)
+    if value is None or value != value:
+        return None
+    number = as_number(value)
+    if number is None or number < 0:
+        raise BadRecord(f"`{name}` is not a number of 0 or more")
+    return number

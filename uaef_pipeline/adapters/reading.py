@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from uaef_pipeline.adapters.chat import read_chat
+from uaef_pipeline.adapters.tau_bench import read_tau2, read_tau_bench, tau2_runs
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.run import SourceFile
@@ -19,7 +20,7 @@ from uaef_pipeline.project import Project
 
 def reader_fingerprint(project: Project) -> str:
     """Changes when the same bytes could be read differently."""
-    return content_hash(1, project.settings.format)
+    return content_hash(2, project.settings.format)
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,12 @@ class Piece:
         content = Path(self.source.location).read_bytes()
         content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
         records = from_json(content) if content.startswith(b"[") else content.splitlines()
+        if b'"simulations"' in content:
+            records = tau2_runs(from_json(content))
         for line, record in enumerate(records, 1):
             origin = Origin(sha256=self.source.sha256, line=line)
             try:
-                trace = read_chat(from_json(record) if isinstance(record, bytes) else record)
+                trace = _read(from_json(record) if isinstance(record, bytes) else record)
             except ValueError:
                 yield Rejection(origin=origin, reason="not valid JSON")
             except KeyError:
@@ -63,4 +66,18 @@ def split_sources(sources: Sequence[SourceFile], project: Project) -> Iterator[l
 
 def read_object(raw: Any, project: Project) -> AgentTrace:
     """One conversation that is already in memory."""
-    return raw if isinstance(raw, AgentTrace) else read_chat(raw)
+    return raw if isinstance(raw, AgentTrace) else _read(raw)
+
+
+def _read(record: Any) -> AgentTrace:
+    if isinstance(record, list):
+        record = {"messages": record}
+    return (read_tau_bench if "traj" in record else read_tau2 if "simulation" in record else read_chat)(record)
+
+
+def read_reply(raw: Any, project: Project) -> AgentTrace | None:
+    """An agent's reply as a trace, or None if it is in no trace format."""
+    try:
+        return read_object(raw, project)
+    except (KeyError, TypeError, ValueError):
+        return None

@@ -1,0 +1,108 @@
+"""Result files of tau-bench and tau2-bench, with their rewards and expected actions."""
+
+from uaef_pipeline.adapters.chat import read_scores
+from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.messages import Said, read_message
+from uaef_pipeline.adapters.usage import read_tools
+from uaef_pipeline.adapters.values import Json, as_id, as_moment, as_seconds, as_text, at
+from uaef_pipeline.model.case import Case, CaseTurn, ExpectedCall
+from uaef_pipeline.model.trace import AgentTrace
+
+_END_MARKS = ("###STOP###", "###TRANSFER###", "###OUT-OF-SCOPE###")
+_AGENT_FAILURES = {"max_steps", "too_many_errors", "agent_error", "timeout", "context_window_exceeded"}
+
+
+def read_tau_bench(record: Json) -> AgentTrace:
+    conversation = Conversation(error_prefix="Error")
+    messages = record["traj"]
+    conversation.read(messages[:-1] if messages and _ends(read_message(messages[-1])) else messages)
+    case_id, actions = as_id(record.get("task_id")), at(record, "info", "task", "actions")
+    expected = actions and [ExpectedCall(name=action["name"], arguments=action.get("kwargs")) for action in actions]
+    return conversation.trace(
+        "tau_bench",
+        case_id=case_id,
+        trial=record.get("trial"),
+        scores=read_scores({"reward": record.get("reward")}),
+        error=as_text(at(record, "info", "error")),
+        case=_case(case_id, expected),
+    )
+
+
+def tau2_runs(results: Json) -> list[Json]:
+    """Each simulation of a result file, with its task and the file's settings."""
+    tasks = {as_id(task.get("id")): task for task in results.get("tasks") or []}
+    return [
+        {"simulation": one, "task": tasks.get(as_id(at(one, "task_id"))), "info": results.get("info")}
+        for one in results["simulations"]
+    ]
+
+
+def read_tau2(record: Json) -> AgentTrace:
+    """The simulated user has calls, usage and expected actions of its own. None of them is the agent's."""
+    simulation, info = record["simulation"], record.get("info")
+    conversation, asked_at = Conversation(), None
+    for message in simulation.get("messages") or []:
+        moment = as_seconds(message.get("timestamp"))
+        for part in message.get("tool_messages") or [message]:
+            said = read_message(part)
+            if part.get("requestor") == "user" or (said.role == "user" and (part.get("tool_calls") or _ends(said))):
+                continue
+            if said.role == "assistant":
+                said.reasoning = said.reasoning or _recorded_reasoning(part)
+                if said.usage and said.usage.input_tokens is None and not said.usage.cost_usd:
+                    said.usage = None  # The fixed greeting, which no model wrote.
+            conversation.add(said)
+            if said.role == "user":
+                asked_at = moment
+            elif asked_at and moment and moment >= asked_at:
+                conversation.turn.latency_ms = round((moment - asked_at) * 1000, 3)
+    case_id, ending = as_id(simulation.get("task_id")), simulation.get("termination_reason")
+    actions = at(record, "task", "evaluation_criteria", "actions")
+    expected = actions and [_expected(one) for one in actions if one.get("requestor", "assistant") == "assistant"]
+    return conversation.trace(
+        "tau2_bench",
+        trace_id=as_id(simulation.get("id")) or "",
+        case_id=case_id,
+        trial=simulation.get("trial"),
+        started_at=as_moment(simulation.get("start_time")),
+        model=at(info, "agent_info", "llm"),
+        system_prompt=at(info, "environment_info", "policy"),
+        tools=read_tools(_tool_list(at(info, "environment_info", "tool_defs"))),
+        scores=read_scores({"reward": at(simulation, "reward_info", "reward")}),
+        error=f"The run ended early: {ending}." if ending in _AGENT_FAILURES else None,
+        case=_case(case_id, expected),
+    )
+
+
+def _ends(said: Said) -> bool:
+    return said.role == "user" and any(mark in said.text for mark in _END_MARKS)
+
+
+def _case(case_id: str | None, expected: list[ExpectedCall] | None) -> Case | None:
+    if case_id is None or expected is None:
+        return None
+    return Case(case_id=case_id, turns=[CaseTurn(expected_tool_calls=expected)], tags=[])
+
+
+def _expected(action: Json) -> ExpectedCall:
+    """`compare_args` names the arguments that count: all when it is null, none when it is empty."""
+    arguments, compared = action.get("arguments") or {}, action.get("compare_args")
+    if compared is None:
+        return ExpectedCall(name=action["name"], arguments=arguments)
+    kept = {name: value for name, value in arguments.items() if name in compared}
+    return ExpectedCall(name=action["name"], arguments=kept or None, partial=bool(kept))
+
+
+def _recorded_reasoning(message: Json) -> str:
+    reply = at(message, "raw_data", "message") or message.get("raw_data")
+    if not isinstance(reply, dict):
+        return ""
+    thoughts = {name: reply.get(name) for name in ("reasoning_content", "thinking_blocks")}
+    return read_message({"role": "assistant", **thoughts}).reasoning if any(thoughts.values()) else ""
+
+
+def _tool_list(definitions: Json | None) -> list[Json]:
+    return [
+        {"name": name, "description": tool.get("doc"), "parameters": tool.get("params")}
+        for name, tool in (definitions or {}).items()
+    ]
