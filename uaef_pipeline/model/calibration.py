@@ -1,0 +1,135 @@
+"""How well a metric agrees with people's labels."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.score import MetricSpec
+
+
+class Agreement(Model):
+    """The share of items on which the metric sides with the majority; None where there is no such item."""
+
+    all: float
+    unanimous: float | None
+    split: float | None
+
+
+class Bin(Model):
+    low: float
+    high: float
+    items: int
+    mean_score: float
+    share_good: float
+
+
+class Disagreement(Model):
+    case_id: str
+    trace_id: str | None
+    """None when the label is of a case with several trials."""
+    turn: int | None
+    score: float
+    good: int
+    bad: int
+    reason: str
+
+
+class LeftOut(Model):
+    """What the label sheets held that the agreement does not count."""
+
+    ties: int = 0
+    """Items with as many good labels as bad. They count in `rater_kappa` only."""
+    unscored: int = 0
+    """Items that the metric skipped or failed on."""
+    not_in_run: int = 0
+    blank_rows: int = 0
+
+
+class EscalationStep(Model):
+    """What would happen if answers under this confidence went to the LLM judge."""
+
+    confidence: float
+    escalated: float
+    """The share of items. Escalating that share at random would catch that share of the mistakes."""
+    mistakes_caught: float | None
+    accepted_agreement: float | None
+    accepted_lower_bound: float | None
+    cascade_agreement: float | None = None
+    """With the second evaluator deciding the escalated items."""
+    random_agreement: float | None = None
+    """With the second evaluator deciding as many items, chosen at random."""
+
+
+class Escalation(Model):
+    items: int
+    target: float
+    escalate_below_confidence: float | None
+    """The lowest step whose lower bound reaches the target; None if the labels support none."""
+    steps: list[EscalationStep]
+
+
+class Standing(Model):
+    metric: str
+    run_id: str
+    judge: str | None
+    agreement: float
+    balanced_accuracy: float | None
+    auc: float | None
+    calibration_error: float
+    alone_right: int
+
+
+class SideBySide(Model):
+    """Two evaluators on the items that both scored."""
+
+    items: int
+    first: Standing
+    second: Standing
+    p_value: float
+    """The exact McNemar test, on the items that only one got right."""
+
+
+class Measures(Model):
+    items: int
+    """Those with a score and a majority label."""
+    good: int
+    unanimous: int
+    single_rated: int
+    """Unanimous because only one person labelled them."""
+    rater_kappa: float | None
+    agreement: Agreement
+    agreement_ci: tuple[float, float]
+    constant_agreement: float
+    """What always giving the commoner label would reach."""
+    balanced_accuracy: float | None
+    auc: float | None
+    calibration_error: float
+    bins: list[Bin]
+    suggested_threshold: float | None
+    held_out_balanced_accuracy: float | None
+    """With each item judged by a threshold that was fitted without it."""
+
+
+class Calibration(Measures):
+    """What `uaef calibrate` prints."""
+
+    metric: str
+    spec: MetricSpec
+    judge_models: list[str]
+    """The models that answered, which an alias in the settings does not tell."""
+    run_id: str
+    measured_at: datetime
+    raters: int
+    left_out: LeftOut
+    escalation: Escalation | None = None
+    versus: SideBySide | None = None
+    disagreements: list[Disagreement] = Field(default_factory=list)
+    """The surest labels and the largest gaps first. They hold text, so they are not stored."""
+
+
+class StoredCalibration(Model):
+    calibration: Calibration
+    changed: list[str]
+    """What differs between the metric as it was measured and as it is now: `version`, `judge`, `options`, `kind`."""
+    is_current: bool
