@@ -1,41 +1,55 @@
 """What a user asks for, and the frozen plan that a run then follows."""
 
+from datetime import date
+
 from pydantic import Field
 
 from uaef_pipeline.model.base import Model
-from uaef_pipeline.model.run import AgentDescription, SourceFile
+from uaef_pipeline.model.run import AgentDescription, Choices, SourceFile
 from uaef_pipeline.model.settings import Settings
 
+DELIVERY_FILE = "_delivery.json"
+DELIVERED_PREFIX = "uaef-"
 
-class RunRequest(Model):
+
+class RunRequest(Choices):
     """The options of `uaef run`. It travels as Dagster run config, so it holds names and paths only."""
 
     agent_version: str
     dataset: str = "default"
-    dataset_path: str | None = None
     paths: list[str] = Field(default_factory=list)
     """Empty for the partition's folder in the landing zone."""
     from_run: str | None = None
     """Evaluate this run's stored traces instead of files."""
-    metrics: list[str] | None = None
-    preset: str | None = None
     commit: str | None = None
     design: str | None = None
     experiment: str | None = None
     objective: str | None = None
-    format: str | None = None
-    columns: dict[str, str] = Field(default_factory=dict)
-    baseline: str | None = None
+    max_judge_calls: int | None = None
+    """Set for unattended runs. It stays out of the settings, so it changes no run's id."""
+
+
+class Delivery(Model):
+    """`_delivery.json`, which marks a folder that the product filled. Its `uaef-*` files go once they are published."""
+
+    experiment: str | None = None
+    day: date | None = None
+    """Set for live traffic, whose files add to the day's stored traces instead of replacing them."""
 
 
 class Plan(Model):
     request: RunRequest
     experiment: str
     settings: Settings
-    """The project's settings with the request's choices laid over them."""
+    """The settings that can change a result, with the request's choices laid over them."""
     sources: list[SourceFile]
     dataset: SourceFile | None
     agent: AgentDescription
     """Already scrubbed."""
     project_commit: str | None
     project_dirty: bool | None
+    day: date | None = None
+    extends: str | None = None
+    """The run whose stored traces the sources add to."""
+    landed: dict[str, str] | None = None
+    """For a run of a landing folder: each file's stamp, taken before it was hashed."""

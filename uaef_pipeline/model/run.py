@@ -1,6 +1,6 @@
 """A run: the immutable record of one agent version on one dataset under one set of settings."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from pydantic import Field, JsonValue
 
@@ -132,6 +132,8 @@ class RunIdentity(Model):
     framework: str | None = None
     supersedes: str | None = None
     """The run whose stored traces this one evaluated again."""
+    day: date | None = None
+    """For live traffic, the UTC day of its conversations."""
 
     @property
     def label(self) -> str:
@@ -153,6 +155,25 @@ class RunSummary(Assessment, RunIdentity):
         return not self.counts.rejected and not any(metric.errors for metric in self.metrics.values())
 
 
+class Choices(Model):
+    """What a command chose for a run in place of the project's settings. Re-evaluation keeps them."""
+
+    metrics: list[str] | None = None
+    preset: str | None = None
+    dataset_path: str | None = None
+    format: str | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+    baseline: str | None = None
+
+
+class Launch(Model):
+    """How a run was first made. It is no part of the run's id."""
+
+    trigger: str = "manual"
+    """`manual`, or the sensor, schedule or backfill."""
+    dagster_run_id: str | None = None
+
+
 class Run(RunSummary):
     """The summary, and everything needed to explain and re-derive it."""
 
@@ -164,6 +185,8 @@ class Run(RunSummary):
     scores: dict[str, MetricScores]
     has_case_ids: bool
     """False for live traffic: with no dataset and no ids, a trace's first question stands for its case."""
+    choices: Choices = Field(default_factory=Choices)
+    launch: Launch = Field(default_factory=Launch)
 
     def summary(self) -> RunSummary:
         return RunSummary(**{name: getattr(self, name) for name in RunSummary.model_fields})
