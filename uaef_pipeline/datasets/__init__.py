@@ -1,5 +1,5 @@
 """Test sets in, `Case` out."""
 
-from uaef_pipeline.datasets.reading import EXTENSIONS, READER_VERSION, read_cases, read_ground_truth
+from uaef_pipeline.datasets.reading import EXTENSIONS, READER_VERSION, cases_from_rows, read_cases, read_ground_truth
 
-__all__ = ["EXTENSIONS", "READER_VERSION", "read_cases", "read_ground_truth"]
+__all__ = ["EXTENSIONS", "READER_VERSION", "cases_from_rows", "read_cases", "read_ground_truth"]

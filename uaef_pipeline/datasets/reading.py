@@ -1,30 +1,66 @@
-"""Reads a dataset file, or one row given in Python."""
+"""Reads a dataset file, or rows given in Python."""
 
-import csv
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from uaef_pipeline.model.case import Case, CaseTurn, ExpectedCall
+from uaef_pipeline.datasets.cases import CaseRows
+from uaef_pipeline.datasets.records import table_of_records
+from uaef_pipeline.datasets.roles import ROLES, assign_roles, checked_choices, names_of
+from uaef_pipeline.datasets.tables import NoHeaderError, Table, read_table
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.errors import UserError
 
-EXTENSIONS = (".csv", ".xlsx", ".json", ".jsonl")
-READER_VERSION = 1
-_ALIASES = {"query": "question", "expected_output": "answer", "tools": "expected_tool_calls"}
+EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
+READER_VERSION = 2
+_QUESTION_FIX = "Give the questions a header with one of these names, or name theirs with --column question=NAME."
 
 
-def read_cases(path: Path, columns: Mapping[str, str] | None = None) -> list[Case]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return [read_ground_truth(row, f"row-{number}") for number, row in enumerate(csv.DictReader(file), 1)]
+def read_cases(path: Path, columns: Mapping[str, str] | None = None, *, name: str | None = None) -> list[Case]:
+    """`columns` maps a role to a column's name, and `sheet` to a sheet's. `name` stands for the file in messages."""
+    return read_case_rows(path, columns, name=name).cases()
+
+
+def read_case_rows(path: Path, columns: Mapping[str, str] | None = None, *, name: str | None = None) -> CaseRows:
+    choices = checked_choices(columns)
+    key_columns = [choices["question"]] if choices.get("question") else names_of("question")
+    try:
+        table = read_table(path, key_columns, sheet=choices.get("sheet"), name=name)
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{error} {_QUESTION_FIX}") from None
+    return _with_questions(table, choices)
+
+
+def cases_from_rows(rows: Iterable[Any], columns: Mapping[str, str] | None = None) -> list[Case]:
+    """From `Case` objects, from dicts that are like a file's rows, or from a pandas DataFrame."""
+    items = list(rows.to_dict("records") if hasattr(rows, "to_dict") else rows)
+    if items and all(isinstance(item, Case) for item in items):
+        return items
+    return _with_questions(table_of_records(enumerate(items, 1), "dataset"), checked_choices(columns)).cases()
 
 
 def read_ground_truth(ground_truth: Any, case_id: str = "case") -> Case:
+    """One case from a row, or from a list with a row for each turn. No question is needed."""
     if isinstance(ground_truth, Case):
         return ground_truth
-    row = {_ALIASES.get(name.lower(), name.lower()): cell for name, cell in ground_truth.items() if cell != ""}
-    calls = row.get("expected_tool_calls")
-    calls = json.loads(calls) if isinstance(calls, str) else calls
-    if calls is not None:
-        calls = [ExpectedCall(name=call) if isinstance(call, str) else ExpectedCall(**call) for call in calls]
-    turn = CaseTurn(input=row.get("question"), expected_output=row.get("answer"), expected_tool_calls=calls)
-    return Case(case_id=row.get("case_id", case_id), turns=[turn])
+    per_turn = isinstance(ground_truth, list | tuple)
+    table = table_of_records(
+        enumerate(ground_truth if per_turn else [ground_truth], 1), "ground_truth", keep_empty=True
+    )
+    roles = assign_roles(table, {})
+    if not table.rows or (table.header and not roles):
+        raise UserError(f"ground_truth states nothing that metrics use. Give some of: {', '.join(ROLES)}.")
+    case = CaseRows(table, roles).case(table.rows)
+    case.case_id = case.case_id or case_id
+    if per_turn and not case.is_per_turn:
+        case.turns[0].turn_id = "1"
+    return case
+
+
+def _with_questions(table: Table, choices: Mapping[str, str]) -> CaseRows:
+    if not table.rows:
+        raise UserError(f"{table.name} has no rows. Add at least one case.")
+    roles = assign_roles(table, choices)
+    if "question" not in roles:
+        raise NoHeaderError(f"{table.name}: found no column called {', '.join(names_of('question'))}. {_QUESTION_FIX}")
+    return CaseRows(table, roles)

@@ -1,8 +1,13 @@
 """What a dataset expects of the agent."""
 
+import hashlib
+import re
+
 from pydantic import Field, JsonValue
 
 from uaef_pipeline.model.base import Model
+
+_DERIVED_ID = re.compile(r"question-[0-9a-f]{16}")
 
 
 class ExpectedCall(Model):
@@ -42,3 +47,15 @@ class Case(Model):
     def is_per_turn(self) -> bool:
         """Whether the rows speak of single turns. One row without a `turn_id` speaks of the whole conversation."""
         return len(self.turns) > 1 or self.turns[0].turn_id is not None
+
+
+def derived_case_id(identity: str) -> str:
+    """The id of a dataset row that has none."""
+    return f"question-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def stored_case_id(case_id: str, key: bytes) -> str:
+    """Keys a derived id. Beside the scrubbed question, a plain hash would let a reader guess what was removed."""
+    if not _DERIVED_ID.fullmatch(case_id):
+        return case_id
+    return f"q-{hashlib.blake2b(case_id.encode(), key=key, person=b'case', digest_size=6).hexdigest()}"

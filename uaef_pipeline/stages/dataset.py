@@ -26,14 +26,15 @@ def ingest_dataset(project: Project, plan_digest: str) -> CasesManifest:
     key = f"cache/cases/{content_hash(stage_identity(project), READER_VERSION, source.sha256, request.columns)}.json"
     shard = store.documents.get(key, Shard)
     if shard is None or not store.shards.exists(shard):
-        cases = read_cases(Path(source.location), request.columns)
+        cases = read_cases(Path(source.location), request.columns, name=source.path)
         if describe_file(Path(source.location), project).sha256 != source.sha256:
             raise UserError(f"{source.path} changed after the run was planned. Run again from the start.")
         prepare_scrubbing(project)
         facts, scrubber = FactFinder(project.scrub_key), Scrubber(project, project.scrub_key)
         for case in cases:
             facts.add_to_case(case)
-        table = case_table(map(scrubber.case, cases))
+        erased = store.tombstones.erased()
+        table = case_table(case for case in map(scrubber.case, cases) if case not in erased)
         if leftovers := sum(scrubber.leftovers(body.encode()) for body in table["body"].to_pylist()):
             return CasesManifest(plan=plan_digest, cases=None, leftovers=leftovers)
         shard = store.shards.write(table)

@@ -1,0 +1,122 @@
+"""What a cell's text means in its role. A `ValueError` gives the cause and the fix, and never quotes the cell."""
+
+import ast
+import json
+import re
+import warnings
+from typing import Any
+
+from uaef_pipeline.datasets.grid import column_key
+from uaef_pipeline.model.case import ExpectedCall
+
+_CALLS_FIX = 'Write a list such as [{"name": "lookup", "arguments": {"id": 8}}], or leave the cell blank.'
+_NAME_KEYS = ("name", "toolname", "tool")
+_ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "inputparameters", "params", "input")
+_SEPARATOR = re.compile(r"[,;|\n，、]")
+_NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”]|->|→""")
+_ERROR_VALUES = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"}
+
+
+def plain_text(cell: str) -> str:
+    if cell in _ERROR_VALUES:
+        raise ValueError("a spreadsheet formula failed here. Correct it, or clear the cell.")
+    return cell
+
+
+def question(cell: str) -> str:
+    """The cell; of a list of chat messages, as RAGAS saves conversations, the user's first."""
+    for message in _list_in(cell) or []:
+        from_user = isinstance(message, dict) and message.get("role", message.get("type")) in ("user", "human")
+        if from_user and isinstance(message.get("content"), str):
+            return str(message["content"]).strip()
+    return plain_text(cell)
+
+
+def passages(cell: str) -> list[str] | None:
+    items = _list_in(cell)
+    if items is None:
+        return [plain_text(cell)]
+    return [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items if item] or None
+
+
+def tags(cell: str) -> list[str]:
+    items = _list_in(cell)
+    return [tag for item in (_SEPARATOR.split(cell) if items is None else items) if (tag := str(item).strip())]
+
+
+def expected_calls(cell: str) -> list[ExpectedCall] | None:
+    if cell.lower() in ("n/a", "na", "null", "nan", "-", "–", "—"):
+        return None
+    if cell.lower() == "none":
+        return []
+    if cell[0] in "[{":
+        stated = _structure(cell, _CALLS_FIX)
+        return [_call(item) for item in (stated if isinstance(stated, list) else [stated])]
+    names = [name.strip().strip("\"'") for name in _SEPARATOR.split(plain_text(cell)) if name.strip()]
+    if not names or not all(names) or any(map(_NOT_IN_A_NAME.search, names)):
+        raise ValueError(f"neither a JSON list nor tool names separated by commas. {_CALLS_FIX}")
+    return [ExpectedCall(name=name) for name in names]
+
+
+def with_arguments(calls: list[ExpectedCall], cell: str) -> list[ExpectedCall]:
+    """Adds arguments from a column of their own. Such a column lists those that matter, so others cost nothing."""
+    fix = 'Write arguments by tool, such as {"lookup": {"id": 8}}, or ignore them with --column expected_arguments=.'
+    stated, names = _structure(cell, fix), [call.name for call in calls]
+    if not stated:
+        return calls
+    if isinstance(stated, dict):
+        by_tool = stated.keys() <= set(names) and all(isinstance(value, dict) for value in stated.values())
+        stated = [stated.get(name) for name in names] if by_tool else [stated]
+    fitting = isinstance(stated, list) and len(stated) == len(calls)
+    if not fitting or not all(isinstance(arguments, dict | None) for arguments in stated):
+        raise ValueError(f"cannot tell which expected call these arguments belong to. {fix}")
+    return [
+        ExpectedCall(name=call.name, arguments=arguments, partial=True) if arguments and not call.arguments else call
+        for call, arguments in zip(calls, stated, strict=True)
+    ]
+
+
+def _call(item: Any) -> ExpectedCall:
+    if isinstance(item, dict) and isinstance(item.get("function"), dict):
+        item = item["function"]
+    fields = {column_key(key): value for key, value in item.items()} if isinstance(item, dict) else {"name": item}
+    name = next((fields[key] for key in _NAME_KEYS if key in fields), None)
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError(f"an expected call has no name. {_CALLS_FIX}")
+    arguments = next((fields[key] for key in _ARGUMENT_KEYS if fields.get(key) is not None), None)
+    if isinstance(arguments, str):
+        arguments = _structure(arguments, _CALLS_FIX)
+    if not isinstance(arguments, dict | None):
+        raise ValueError(f"the arguments of an expected call are not an object. {_CALLS_FIX}")
+    if arguments and arguments.get("type") == "object" and isinstance(arguments.get("properties"), dict):
+        raise ValueError("it declares tools, not expected calls. Ignore it with --column expected_tool_calls=.")
+    return ExpectedCall(name=name.strip(), arguments=arguments, partial=fields.get("partial") is True)
+
+
+def _list_in(cell: str) -> list[Any] | None:
+    """The list that the cell spells, or None for prose that merely starts with a bracket."""
+    try:
+        items = _structure(cell, "") if cell.startswith("[") else None
+    except ValueError:
+        return None
+    return items if isinstance(items, list) else None
+
+
+def _structure(cell: str, fix: str) -> Any:
+    """JSON, or the Python literal that pandas writes for a list."""
+    try:
+        return json.loads(cell, strict=False)
+    except json.JSONDecodeError as error:
+        cause = "it has curly quotes" if cell[error.pos : error.pos + 1] in ("“", "”", "‘") else error.msg.lower()
+        problem = f"not valid JSON ({cause.removesuffix(' at')} at character {error.pos + 1}). {fix}"
+    except RecursionError:
+        raise ValueError(f"nested too deeply to read. {fix}") from None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            literal = ast.literal_eval(cell)
+        # Python would join the items of ['a' 'b'] into one text.
+        if not re.search(r"""['"]\s+['"]""", cell):
+            return json.loads(json.dumps(literal))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        pass
+    raise ValueError(problem)

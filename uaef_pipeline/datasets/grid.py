@@ -1,0 +1,67 @@
+"""A table of text cells, and how its header is found below titles and notes."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from uaef_pipeline.model.errors import UserError
+
+_HEADER_WITHIN_ROWS = 50
+
+
+class NoHeaderError(UserError):
+    """The file holds no table with the columns that were asked for."""
+
+
+class Row(NamedTuple):
+    number: int
+    """As the user's spreadsheet or editor shows it."""
+    cells: list[str]
+    """Without surrounding spaces. In a table there is one for each column; lists and objects are JSON text."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The file, and the sheet in a workbook."""
+    header: list[str]
+    rows: list[Row]
+    row_word: str = "row"
+    """What a row's number counts: row, line or record."""
+
+    def columns(self, *names: str) -> list[int]:
+        """The positions of the columns that have one of these names, however they were typed."""
+        keys = {column_key(name) for name in names}
+        return [position for position, title in enumerate(self.header) if column_key(title) in keys]
+
+    def place(self, row: Row, column: int | None = None) -> str:
+        """Where a row or cell is, for the start of a message."""
+        place = f"{self.name}, {self.row_word} {row.number}"
+        return place if column is None else f"{place}, column {self.header[column]}"
+
+
+def column_key(title: str) -> str:
+    """Equal for `Expected Output`, `expected_output`, `expectedOutput` and `Expected output:`."""
+    folded = unicodedata.normalize("NFKC", title).casefold()
+    return "".join(character for character in folded if unicodedata.category(character)[0] in "LMN") or folded
+
+
+def find_header(rows: Iterable[Row], keys: set[str]) -> Row | None:
+    """The first row that names a key column. A title such as "Questions" gives way to a wider header below it."""
+    lone = None
+    for row in islice((row for row in rows if any(row.cells)), _HEADER_WITHIN_ROWS):
+        named = [cell for cell in row.cells if cell]
+        if any(len(cell) < 200 and column_key(cell) in keys for cell in named):
+            if len(named) > 1:
+                return row
+            lone = lone or row
+    return lone
+
+
+def table_under(header: Row, rows: Iterable[Row], name: str) -> Table:
+    """Leaves out empty rows and repeats of the header. Cells missing at a row's end are blank."""
+    width = len(header.cells)
+    below = (Row(number, (cells + [""] * width)[:width]) for number, cells in rows if number > header.number)
+    return Table(name, header.cells, [row for row in below if any(row.cells) and row.cells != header.cells])

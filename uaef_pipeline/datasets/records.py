@@ -1,0 +1,141 @@
+"""Tables from JSON text and from Python objects."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from typing import Any, Self
+
+from uaef_pipeline.datasets.grid import Row, Table, column_key
+from uaef_pipeline.model.errors import UserError
+
+Numbered = list[tuple[int, Any]]
+
+
+class _WrittenNumber(float):
+    """Remembers its digits, so that an answer of 1.50 does not become 1.5."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+def read_json_table(text: str, name: str, keys: set[str]) -> Table | None:
+    documents = _documents(text, name)
+    if len(documents) > 1:
+        table = table_of_records(documents, name, "line")
+    else:
+        table = table_of_records(enumerate(_records_in(documents[0][1], name, keys), 1), name, "record")
+    return table if table.columns(*keys) else None
+
+
+def table_of_records(
+    records: Iterable[tuple[int, Any]], name: str, row_word: str = "row", *, keep_empty: bool = False
+) -> Table:
+    """Each key is a column, however its records spell it."""
+    titles: dict[str, str] = {}
+    keys: dict[object, str] = {}
+    filled: list[tuple[int, dict[str, str]]] = []
+    for number, record in records:
+        place = f"{name}, {row_word} {number}"
+        if not isinstance(record, Mapping):
+            raise UserError(f'{place}: not an object. Write each row as {{"question": "...", "answer": "..."}}.')
+        cells: dict[str, str] = {}
+        for title, value in record.items():
+            if title not in keys:
+                keys[title] = column_key(str(title))
+                titles.setdefault(keys[title], str(title))
+            text = _cell_text(value, place)
+            if text and cells.setdefault(keys[title], text) != text:
+                raise UserError(f"{place}: two keys both mean {titles[keys[title]]}. Remove one.")
+        if cells or keep_empty:
+            filled.append((number, cells))
+    rows = [Row(number, [cells.get(key, "") for key in titles]) for number, cells in filled]
+    return Table(name, list(titles.values()), rows, row_word)
+
+
+def _documents(text: str, name: str) -> Numbered:
+    """Each JSON value with its line: one for JSON, many for JSON Lines, whatever the extension says."""
+    decoder, documents = json.JSONDecoder(parse_float=_WrittenNumber), []
+    position, counted, line = 0, 0, 1
+    while True:
+        while position < len(text) and (text[position].isspace() or text[position] == "\ufeff"):
+            position += 1
+        if position == len(text):
+            return documents or [(1, [])]
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            document, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            at = line if documents and error.lineno == line + 1 and error.colno == 1 else error.lineno
+            raise UserError(f"{name}, line {at}: not valid JSON ({error.msg.lower()}). Correct it there.") from None
+        except (RecursionError, ValueError):
+            raise UserError(f"{name}, line {line}: JSON nested too deeply, or a number too long, to read.") from None
+        documents.append((line, document))
+
+
+def _records_in(document: Any, name: str, keys: set[str]) -> list[Any]:
+    """The rows of a list, of a wrapped list, of an object of columns, or of a single row."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else []
+    if _has_key_column(document, keys):
+        return _transposed(document, name) or [document]
+    lists = {
+        title: value
+        for title, value in document.items()
+        if isinstance(value, list) and any(_has_key_column(item, keys) for item in value)
+    }
+    if len(lists) > 1:
+        raise UserError(f"{name} holds several lists of rows: {', '.join(lists)}. Save each in a file of its own.")
+    return next(iter(lists.values()), [])
+
+
+def _has_key_column(record: Any, keys: set[str]) -> bool:
+    return isinstance(record, dict) and any(column_key(title) in keys for title in record)
+
+
+def _transposed(columns: dict[str, Any], name: str) -> list[dict[str, Any]] | None:
+    """Rows from whole columns, as Hugging Face datasets (lists) and pandas (objects by row number) save them."""
+    values = list(columns.values())
+    if all(isinstance(value, dict) and value and all(map(str.isdigit, value)) for value in values):
+        return [{title: column.get(index) for title, column in columns.items()} for index in values[0]]
+    if not all(isinstance(value, list) for value in values):
+        return None
+    if len({len(value) for value in values}) > 1:
+        raise UserError(f"{name}: its columns are lists of different lengths. Give each row a value or null in each.")
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*values, strict=True)]
+
+
+def _cell_text(value: Any, place: str) -> str:
+    if isinstance(value, _WrittenNumber):
+        return value.text
+    # pandas marks a blank cell with NaN, NA or NaT.
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    try:
+        if not isinstance(value, str | int | list | tuple | dict):
+            return _cell_text(_plain(value), place)
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
+        text.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{place}: a text holds half of a surrogate pair. Remove or complete it.") from None
+    except (TypeError, ValueError, RecursionError):
+        raise UserError(f"{place}: a value cannot be written as JSON. Use text, numbers, lists and objects.") from None
+    return text.strip()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_none=True)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -1,0 +1,83 @@
+"""Which column plays which role."""
+
+from collections.abc import Mapping
+
+from uaef_pipeline.datasets.grid import Table, column_key
+from uaef_pipeline.model.errors import UserError, did_you_mean
+
+ROLES = {
+    "question": ("question", "query", "input", "prompt", "user_input", "query_text"),
+    "answer": ("answer", "expected_output", "expected_answer", "expected", "reference", "ground_truth"),
+    "context": ("context", "contexts", "reference_contexts"),
+    "expected_tool_calls": ("expected_tool_calls", "expected_tools", "expected_tool"),
+    "expected_arguments": ("expected_arguments", "expected_params", "expected_parameters", "expected_args"),
+    "case_id": ("case_id",),
+    "session_id": ("session_id",),
+    "turn_id": ("turn_id",),
+    "tags": ("tags",),
+    "role": ("role",),
+    "instructions": ("instructions",),
+}
+# Names that often mean something else. The first one present takes a role that no column above has taken.
+LOOSE_NAMES = {
+    "question": ("user_query", "questions", "scenario"),
+    "answer": ("expected_response", "reference_answer", "ground_truths", "expected_outcome", "answers"),
+    "expected_tool_calls": ("reference_tool_calls", "tools"),
+    "case_id": ("id", "question_id"),
+    "session_id": ("conversation_id",),
+    "turn_id": ("turn",),
+}
+
+
+def names_of(role: str) -> tuple[str, ...]:
+    return ROLES[role] + LOOSE_NAMES.get(role, ())
+
+
+def checked_choices(columns: Mapping[str, str] | None) -> dict[str, str]:
+    """The user's `--column ROLE=NAME` choices by role. `sheet` chooses a workbook's sheet."""
+    roles = {column_key(name): role for role in ROLES for name in names_of(role)} | {"sheet": "sheet"}
+    for role in columns or {}:
+        if column_key(role) not in roles:
+            raise UserError(
+                f"--column: {role} is not a role.{did_you_mean(role, ROLES)} The roles are: {', '.join(ROLES)}."
+            )
+    return {roles[column_key(role)]: name.strip() for role, name in (columns or {}).items()}
+
+
+def assign_roles(table: Table, choices: Mapping[str, str]) -> dict[str, int]:
+    """The position of each role's column. A choice of no name leaves its role unused."""
+    chosen = {role: _chosen(table, role, name) for role, name in choices.items() if name and role in ROLES}
+    assigned = dict(chosen)
+    taken = {*chosen.values(), *_generated_answers(table)}
+    for role in ROLES:
+        if role in choices:
+            continue
+        tiers = [table.columns(*ROLES[role]), *(table.columns(name) for name in LOOSE_NAMES.get(role, ()))]
+        tiers = [[column for column in tier if column not in taken] for tier in tiers]
+        filled = [[column for column in tier if any(row.cells[column] for row in table.rows)] for tier in tiers]
+        if found := next(filter(None, filled), None) or next(filter(None, tiers), [])[:1]:
+            assigned[role] = _only(table, role, found)
+    return assigned
+
+
+def _generated_answers(table: Table) -> list[int]:
+    """In RAGAS's classic layout `answer` is what the system said, and the reference is `ground_truth`."""
+    is_ragas = table.columns("contexts") and table.columns("ground_truth", "ground_truths")
+    return table.columns("answer") if is_ragas else []
+
+
+def _chosen(table: Table, role: str, name: str) -> int:
+    found = [column for column, title in enumerate(table.header) if title == name] or table.columns(name)
+    if not found:
+        raise UserError(
+            f"{table.name} has no column {name}, which --column {role}={name} names.{did_you_mean(name, table.header)}"
+        )
+    return _only(table, role, found)
+
+
+def _only(table: Table, role: str, found: list[int]) -> int:
+    if any(row.cells[column] != row.cells[found[0]] for column in found[1:] for row in table.rows):
+        titles = [table.header[column] for column in found]
+        fix = f"Choose one with --column {role}=NAME." if len(set(titles)) > 1 else "Rename or remove one."
+        raise UserError(f"{table.name}: the columns {' and '.join(titles)} could each be the {role}. {fix}")
+    return found[0]

@@ -1,0 +1,110 @@
+"""The one reader from a CSV, TSV, XLSX, JSON or JSON Lines file to numbered rows of text cells under a header."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from uaef_pipeline.datasets.grid import NoHeaderError, Row, Table, column_key, find_header, table_under
+from uaef_pipeline.datasets.records import read_json_table
+from uaef_pipeline.model.errors import UserError
+
+__all__ = ["MAX_FILE_BYTES", "NoHeaderError", "Row", "Table", "column_key", "read_table"]
+
+MAX_FILE_BYTES = 512 * 2**20
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+
+
+def read_table(path: Path, key_columns: Collection[str], *, sheet: str | None = None, name: str | None = None) -> Table:
+    """The table whose header has one of `key_columns`, which tell it from titles, notes and other sheets.
+
+    `name` stands for the file in messages, and its extension tells JSON from separated text. Raises `NoHeaderError`
+    if the file holds no such table, and `UserError` if it is damaged or ambiguous.
+    """
+    name, keys = name or str(path), {column_key(column) for column in key_columns}
+    content = _file_bytes(path, name)
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    if content.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xls"):
+        from uaef_pipeline.datasets.workbooks import read_workbook_table
+
+        table = read_workbook_table(content, name, keys, sheet, MAX_FILE_BYTES)
+    elif sheet is not None:
+        raise UserError(f"{name} is not a workbook, so it has no sheet {sheet}. Leave the sheet out.")
+    elif suffix in (".json", ".jsonl", ".ndjson"):
+        table = read_json_table(_text(content, name), name, keys)
+    else:
+        table = _separated_table(_text(content, name), name, keys)
+    if table is None:
+        raise NoHeaderError(f"{name}: found no column called {', '.join(key_columns)}.")
+    return table
+
+
+def _file_bytes(path: Path, name: str) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UserError(f"{name} is larger than {MAX_FILE_BYTES >> 20} MB, the limit for a table. Split it.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def _text(content: bytes, name: str) -> str:
+    fix = 'Save it again as UTF-8 (in Excel: "CSV UTF-8", or a workbook).'
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{name}, line {line}: the file's encoding is not UTF-8. {fix}") from None
+    if "\0" in text:
+        raise UserError(f"{name}: the file holds zero bytes, so its encoding is not UTF-8. {fix}")
+    if not text.strip():
+        raise NoHeaderError(f"{name} is empty. Add a header and at least one row.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _separated_table(text: str, name: str, keys: set[str]) -> Table | None:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    separators = _SEPARATORS
+    if declared := _SEPARATOR_LINE.match(text):
+        separators, text = declared[1], text[declared.end() :]
+    headers = {
+        separator: header
+        for separator in separators
+        if (header := find_header(_rows(text, separator, name, strict=False), keys))
+    }
+    if not headers:
+        return None
+    separator = max(headers, key=lambda one: len(headers[one].cells))
+    header = headers[separator]
+    if len(header.cells) == 1 and not declared:
+        separator = "\0"  # One column has no separator, so a comma is part of its cell.
+    rows = [row for row in _rows(text, separator, name, strict=True) if row.number > header.number and any(row.cells)]
+    _refuse_long_rows(rows, len(header.cells), separator, name)
+    return table_under(header, rows, name)
+
+
+def _rows(text: str, separator: str, name: str, *, strict: bool) -> Iterator[Row]:
+    """Numbered as a spreadsheet shows them: a cell with line breaks stays in one row."""
+    number = 0
+    try:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+        for number, cells in enumerate(reader, 1):
+            yield Row(number, [cell.strip() for cell in cells])
+    except csv.Error:
+        raise UserError(
+            f"{name}, row {number + 1}: a cell opens with a double quote that does not close at the cell's end. "
+            'Put the whole cell in double quotes, and write each one inside it twice ("").'
+        ) from None
+
+
+def _refuse_long_rows(rows: list[Row], width: int, separator: str, name: str) -> None:
+    """An unquoted separator shifts the cells after it. Only a blank tail on every row is sure to be harmless."""
+    even = len({len(row.cells) for row in rows}) == 1
+    for row in rows:
+        if len(row.cells) > width and (any(row.cells[width:]) or not even):
+            raise UserError(
+                f"{name}, row {row.number}: {len(row.cells)} cells under a header of {width}. "
+                f"Put double quotes around each cell that holds {separator!r}, or remove the extra cells."
+            )
