@@ -1,0 +1,79 @@
+"""A conversation's tool calls beside the calls that were expected of it, and the faults that this shows."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from uaef_pipeline.metrics.call_matching import WrongArgument, best_pairs, wrong_arguments
+from uaef_pipeline.metrics.units import units_of
+from uaef_pipeline.model.case import Case, ExpectedCall
+from uaef_pipeline.model.trace import AgentTrace, ToolCall
+
+CallStatus = Literal["right", "wrong", "missing", "extra", "unchecked"]
+FaultKind = Literal["wrong_argument", "changed_argument", "invalid", "missed", "failing", "added"]
+
+
+class LinedCall(NamedTuple):
+    status: CallStatus
+    """`unchecked` where no calls are stated, and for ignored tools."""
+    name: str
+    expected: ExpectedCall | None
+    made: ToolCall | None
+    turn: int | None = None
+    """The turn that the dataset's row speaks of; None for the whole conversation."""
+    wrong: tuple[WrongArgument, ...] = ()
+
+
+class Fault(NamedTuple):
+    kind: FaultKind
+    tool: str
+    argument: str = ""
+
+
+def line_up(trace: AgentTrace, case: Case | None, ignored: Collection[str] = ()) -> list[LinedCall]:
+    """Every call made, in order, with each missing call where it was due. Calls are paired as the metrics pair them."""
+    lined: list[LinedCall] = []
+    for number, turn, row in units_of(trace, case, per_turn=True, labelled=True):
+        calls = [LinedCall("unchecked", call.name, None, call, number) for call in turn.tool_calls]
+        if row.expected_tool_calls is not None:
+            calls = _against([call for call in row.expected_tool_calls if call.name not in ignored], calls, ignored)
+        lined += [call._replace(turn=number) for call in calls]
+    return lined
+
+
+def _against(expected: list[ExpectedCall], calls: list[LinedCall], ignored: Collection[str]) -> list[LinedCall]:
+    made = [call.made for call in calls if call.made]
+    place_of = {id(call): place for place, call in enumerate(made)}
+    placed = {
+        (place, 0): call if call.name in ignored else call._replace(status="extra") for place, call in enumerate(calls)
+    }
+    reached = -1
+    # An exact call outweighs any number of near misses, as in `tool_call_recall`.
+    pairs = best_pairs(expected, made, worth=lambda share: (share == 1) + share * 1e-6)
+    for order, (wanted, call, share) in enumerate(pairs, 1):
+        if call is None:
+            placed[reached, order] = LinedCall("missing", wanted.name, wanted, None)
+            continue
+        reached = max(reached, place_of[id(call)])
+        wrong = () if share == 1 else tuple(wrong_arguments(wanted, call))
+        placed[place_of[id(call)], 0] = LinedCall(
+            "right" if share == 1 else "wrong", call.name, wanted, call, None, wrong
+        )
+    return [placed[place] for place in sorted(placed)]
+
+
+def faults_in(calls: list[LinedCall], ignored: Collection[str] = ()) -> dict[Fault, str | None]:
+    """Each fault once, with an example where there is one to give."""
+    faults: dict[Fault, str | None] = {}
+    for call in calls:
+        if call.name in ignored:
+            continue
+        if call.status in ("missing", "extra"):
+            faults[Fault("missed" if call.status == "missing" else "added", call.name)] = None
+        for wrong in call.wrong:
+            example = f"{wrong.made or 'absent'}, expected {wrong.expected or 'none'}"
+            faults.setdefault(Fault("wrong_argument", call.name, wrong.name), example)
+        if call.made and call.made.error:
+            faults.setdefault(Fault("failing", call.name), call.made.error)
+        if call.made and (call.made.schema_fault or isinstance(call.made.arguments, str)):
+            faults.setdefault(Fault("invalid", call.name), call.made.schema_fault or "not a JSON object")
+    return faults

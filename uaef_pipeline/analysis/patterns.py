@@ -1,0 +1,241 @@
+"""Failure patterns: which tool the candidate newly misses, adds, fails at or gives a wrong argument."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
+from zlib import crc32
+
+import numpy as np
+
+from uaef_pipeline.analysis.assessment import ROUNDING
+from uaef_pipeline.analysis.call_lineup import Fault, FaultKind, faults_in, line_up
+from uaef_pipeline.analysis.chance import Tally, beyond_chance, weigh
+from uaef_pipeline.analysis.run_reader import RunReader
+from uaef_pipeline.metrics.comparable import comparable_value
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.store.store import Store
+
+MOST_TRACES = 2000
+"""Of each run, so that the time taken does not grow with its size."""
+_MOST_TRIALS = 20
+_ALPHA = 0.05
+_EXAMPLE_LENGTH = 200
+# An argument that is free text differs in most cases, worse or not. One that does harm differs mainly in worse ones.
+_LEAST_HARMED_SHARE = 2 / 3
+_SAYINGS: dict[FaultKind, str] = {
+    "wrong_argument": "{tool} is given a wrong {argument}",
+    "changed_argument": "{tool} is given another {argument} than before, and scores fall,",
+    "invalid": "{tool} is called in a way that its schema does not allow",
+    "missed": "{tool} is newly missed",
+    "failing": "{tool} newly fails",
+    "added": "{tool} is newly added",
+}
+
+
+class FailurePattern(Model):
+    kind: FaultKind
+    tool: str
+    argument: str | None
+    text: str
+    """The pattern in one sentence."""
+    cases: list[str]
+    """Where the candidate has the fault more often than the baseline."""
+    fixed: int
+    """Cases where it is the other way round."""
+    examined: int
+    """The cases that were read: all that the runs share, unless they are large."""
+    example: str | None
+    """From the first case: the wrong and the expected value, or the tool's error."""
+    p_value: float
+
+
+class _Conduct(NamedTuple):
+    """What one trace did with its tools."""
+
+    case_id: str
+    faults: dict[Fault, str | None]
+    called: set[str] | None
+    """None where calls are expected, which settles what is missed or added."""
+    values: dict[tuple[str, str], set[str]]
+    """By tool and argument, for calls that no expectation checks."""
+
+
+class _Group(NamedTuple):
+    """The trials of one case or, for live traffic, all conversations."""
+
+    baseline: list[_Conduct]
+    candidate: list[_Conduct]
+
+
+@dataclass
+class _Sightings:
+    tallies: list[Tally] = field(default_factory=list)
+    examples: dict[str, str | None] = field(default_factory=dict)
+    """By case."""
+    fixed: int = 0
+    excess: float = 0
+    """The cases' worth of conversations that have the fault, beyond the baseline's."""
+
+
+def failure_patterns(store: Store, baseline: Run, candidate: Run) -> list[FailurePattern]:
+    """The widest first. An unchanged agent yields any pattern at most 5% of the time."""
+    return patterns_between(RunReader(store, baseline), RunReader(store, candidate))
+
+
+def patterns_between(baseline: RunReader, candidate: RunReader) -> list[FailurePattern]:
+    changes = score_changes(baseline, candidate)
+    named = baseline.run.has_case_ids or candidate.run.has_case_ids
+    if named or 2 * len(changes) >= min(len(baseline.case_ids), len(candidate.case_ids)):
+        groups = _paired_groups(baseline, candidate, changes)
+        examined, total, unit = len(groups), len(changes), "cases"
+        sightings = _sightings(groups) | _changed_arguments(groups, changes)
+    else:
+        group = _Group(*(_live_sample(one, candidate.ignored_tools) for one in (baseline, candidate)))
+        examined, total, unit = len(group.candidate), candidate.run.counts.traces, "conversations"
+        sightings = _sightings([group])
+    evidence = {fault: weigh(seen.tallies) for fault, seen in sightings.items()}
+    found = [fault for fault in beyond_chance(evidence, _ALPHA) if sightings[fault].excess > 0]
+    # Among equals, a cause (a wrong argument) comes before its effect (a failing call).
+    found.sort(key=lambda fault: (-round(sightings[fault].excess, 6), get_args(FaultKind).index(fault.kind), fault))
+    scope = f"{examined:,} {unit}" if examined == total else f"{examined:,} examined {unit} (out of {total:,})"
+    return [_pattern(fault, sightings[fault], evidence[fault].p_value, examined, scope) for fault in found]
+
+
+def score_changes(baseline: RunReader, candidate: RunReader) -> dict[str, float]:
+    """For each case of both runs, the change in its quality scores, summed over the metrics that scored it twice."""
+    earlier = {case_id: number for number, case_id in enumerate(baseline.case_ids)}
+    shared = [(earlier[case_id], number) for number, case_id in enumerate(candidate.case_ids) if case_id in earlier]
+    before, after = np.array(shared, dtype=np.int64).reshape(-1, 2).T
+    changes = np.zeros(len(shared))
+    for name in candidate.quality_metrics:
+        old = baseline.run.scores.get(name)
+        if old and old.spec.fingerprint == candidate.run.scores[name].spec.fingerprint:
+            means = [reader.case_means(reader.scores(name)) for reader in (baseline, candidate)]
+            changes += np.nan_to_num(means[1][after] - means[0][before])
+    changes[np.abs(changes) < ROUNDING] = 0
+    return {candidate.case_ids[number]: change for number, change in zip(after.tolist(), changes.tolist(), strict=True)}
+
+
+def _paired_groups(baseline: RunReader, candidate: RunReader, changes: dict[str, float]) -> list[_Group]:
+    # Cases that moved come first, whichever way they moved: favouring the worse ones would make patterns of noise.
+    likeliest = sorted(changes, key=lambda case_id: (not changes[case_id], crc32(case_id.encode())))[:MOST_TRACES]
+    trials = [reader.positions_by_case(likeliest) for reader in (baseline, candidate)]
+    chosen: tuple[list[int], list[int]] = ([], [])
+    for case_id in likeliest:
+        if max(map(len, chosen)) >= MOST_TRACES:
+            break
+        for positions, by_case in zip(chosen, trials, strict=True):
+            positions += by_case[case_id][:_MOST_TRIALS]
+    ignored = baseline.ignored_tools | candidate.ignored_tools
+    groups: dict[str, _Group] = defaultdict(lambda: _Group([], []))
+    # Both versions answer to the same expectations, so that a corrected dataset makes no pattern.
+    cases: dict[str, Case | None] = {}
+    for _, (trace, case, case_id) in candidate.samples(chosen[1]):
+        groups[case_id].candidate.append(_conduct(trace, cases.setdefault(case_id, case), case_id, ignored))
+    for _, (trace, _, case_id) in baseline.samples(chosen[0]):
+        groups[case_id].baseline.append(_conduct(trace, cases[case_id], case_id, ignored))
+    return list(groups.values())
+
+
+def _live_sample(reader: RunReader, ignored: Collection[str]) -> list[_Conduct]:
+    count = reader.run.counts.traces
+    positions = np.linspace(0, count - 1, min(count, MOST_TRACES)).round().astype(int).tolist()
+    return [_conduct(trace, None, case_id, ignored) for _, (trace, _, case_id) in reader.samples(positions)]
+
+
+def _conduct(trace: AgentTrace, case: Case | None, case_id: str, ignored: Collection[str]) -> _Conduct:
+    calls = [call for call in line_up(trace, case, ignored) if call.name not in ignored]
+    values: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for call in calls:
+        is_checked = call.expected is not None and call.expected.arguments is not None
+        if call.made and isinstance(call.made.arguments, dict) and not is_checked:
+            for name, value in call.made.arguments.items():
+                values[call.name, name].add(comparable_value(value))
+    expects = case is not None and any(row.expected_tool_calls is not None for row in case.turns)
+    return _Conduct(case_id, faults_in(calls), None if expects else {call.name for call in calls}, values)
+
+
+def _faulty(conducts: list[_Conduct], tools: set[str]) -> dict[Fault, list[tuple[str, str | None]]]:
+    """For each fault, the case and example of each trace that has it."""
+    faulty: dict[Fault, list[tuple[str, str | None]]] = defaultdict(list)
+    for conduct in conducts:
+        faults = dict(conduct.faults)
+        if conduct.called is not None:
+            # With nothing expected, calling a tool and not calling it are both counted; only a shift is reported.
+            faults |= {Fault("added" if tool in conduct.called else "missed", tool): None for tool in tools}
+        for fault, example in faults.items():
+            faulty[fault].append((conduct.case_id, example))
+    return faulty
+
+
+def _sightings(groups: Iterable[_Group]) -> dict[Fault, _Sightings]:
+    sightings: dict[Fault, _Sightings] = defaultdict(_Sightings)
+    for group in groups:
+        tools = {tool for conduct in group.baseline + group.candidate for tool in conduct.called or ()}
+        before, after = _faulty(group.baseline, tools), _faulty(group.candidate, tools)
+        for fault in before.keys() | after.keys():
+            tally = Tally(len(before[fault]), len(group.baseline), len(after[fault]), len(group.candidate))
+            rise = tally.candidate_faulty / tally.candidate - tally.baseline_faulty / tally.baseline
+            seen = sightings[fault]
+            seen.tallies.append(tally)
+            seen.excess += rise
+            seen.fixed += rise < 0
+            if rise > 0:
+                seen.examples.update(after[fault])
+    return dict(sightings)
+
+
+def _changed_arguments(groups: Iterable[_Group], changes: dict[str, float]) -> dict[Fault, _Sightings]:
+    """Where no value is expected, a changed one is a fault only if the scores fall with it."""
+    moves: dict[Fault, dict[str, float]] = defaultdict(dict)
+    for group in groups:
+        for tool, argument in _differing_arguments(group):
+            case_id = group.candidate[0].case_id
+            moves[Fault("changed_argument", tool, argument)][case_id] = changes[case_id]
+    sightings = {}
+    for fault, by_case in moves.items():
+        worse = [case_id for case_id, change in by_case.items() if change < 0]
+        better = sum(change > 0 for change in by_case.values())
+        excess = len(worse) - better if len(worse) >= _LEAST_HARMED_SHARE * len(by_case) else 0
+        tallies = [Tally(0, 1, 1, 1)] * len(worse) + [Tally(1, 1, 0, 1)] * better
+        sightings[fault] = _Sightings(tallies, dict.fromkeys(worse), better, excess)
+    return sightings
+
+
+def _differing_arguments(group: _Group) -> Iterator[tuple[str, str]]:
+    sides: list[dict[tuple[str, str], set[str]]] = [defaultdict(set), defaultdict(set)]
+    for side, conducts in zip(sides, group, strict=True):
+        for conduct in conducts:
+            for key, values in conduct.values.items():
+                side[key] |= values
+    shared_tools = {tool for tool, _ in sides[0]} & {tool for tool, _ in sides[1]}
+    for key in sides[0].keys() | sides[1].keys():
+        if key[0] in shared_tools and sides[0][key] != sides[1][key]:
+            yield key
+
+
+def _pattern(fault: Fault, seen: _Sightings, p_value: float, examined: int, scope: str) -> FailurePattern:
+    saying = _SAYINGS[fault.kind].format(tool=fault.tool, argument=fault.argument)
+    if scope.count("conversations"):
+        [tally] = seen.tallies
+        text = f"{saying} in {tally.candidate_faulty:,} of {scope}"
+        text += f", against {tally.baseline_faulty:,} of {tally.baseline:,} in the baseline."
+    else:
+        text = f"{saying} in {len(seen.examples):,} of {scope}"
+        text += f" (the reverse in {seen.fixed:,})." if seen.fixed else "."
+    example = next(iter(seen.examples.values()), None)
+    return FailurePattern(
+        kind=fault.kind,
+        tool=fault.tool,
+        argument=fault.argument or None,
+        text=text,
+        cases=list(seen.examples),
+        fixed=seen.fixed,
+        examined=examined,
+        example=example and example[:_EXAMPLE_LENGTH],
+        p_value=float(f"{p_value:.6g}"),
+    )

@@ -1,0 +1,62 @@
+"""Reports as files: HTML for people, Markdown and JUnit XML for CI."""
+
+from pathlib import Path
+
+from uaef_pipeline.analysis import patterns
+from uaef_pipeline.api.runs import Folder
+from uaef_pipeline.model.comparison import Comparisons
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+from uaef_pipeline.reports.junit import comparisons_junit
+from uaef_pipeline.reports.markdown import comparisons_markdown
+from uaef_pipeline.reports.pages import comparison_page, run_page
+
+
+def write_report(
+    run_reference: str, to: str | Path, *, baseline: str | None = None, project_dir: Folder = None
+) -> Path:
+    """Write a run's report or, given a baseline, the report of their comparison. This is `uaef report`."""
+    if baseline is not None:
+        from uaef_pipeline.api.compare import compare_runs
+
+        comparisons = compare_runs(baseline, run_reference, project_dir=project_dir)
+        return write_comparison_html(comparisons, to, project_dir=project_dir)
+    store = Project.open(project_dir).store
+    return _write(to, run_page(store, store.runs.get(run_reference)))
+
+
+def write_comparison_html(comparisons: Comparisons, to: str | Path, *, project_dir: Folder = None) -> Path:
+    """Write one page that compares every candidate with the baseline."""
+    return _write(to, comparison_page(Project.open(project_dir).store, comparisons.comparisons))
+
+
+def write_markdown(comparisons: Comparisons, to: str | Path, *, project_dir: Folder = None) -> Path:
+    """Write a summary for a pull request. It names metrics, tools and cases, and quotes no conversation."""
+    found = {
+        one.candidate: failure_patterns(one.baseline, one.candidate, project_dir=project_dir)
+        for one in comparisons.comparisons
+    }
+    return _write(to, comparisons_markdown(comparisons, found))
+
+
+def write_junit(comparisons: Comparisons, to: str | Path) -> Path:
+    """Write JUnit XML with a test case for each metric."""
+    return _write(to, comparisons_junit(comparisons))
+
+
+def failure_patterns(baseline: str, candidate: str, *, project_dir: Folder = None) -> list[patterns.FailurePattern]:
+    """Which tool the candidate newly misses, adds, fails at or gives a wrong argument; the widest pattern first."""
+    store = Project.open(project_dir).store
+    return patterns.failure_patterns(store, store.runs.get(baseline), store.runs.get(candidate))
+
+
+def _write(to: str | Path, text: str) -> Path:
+    path = Path(to)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror}. Name a file in a folder that you may write to."
+        ) from None
+    return path

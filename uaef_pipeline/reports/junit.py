@@ -1,0 +1,67 @@
+"""A comparison as JUnit XML: a suite for each candidate, a test case for each metric."""
+
+import re
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from uaef_pipeline.model.comparison import Comparison, Comparisons, MetricComparison
+from uaef_pipeline.reports import wording
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def comparisons_junit(comparisons: Comparisons) -> str:
+    """A failure is what fails the gate, and an error what leaves it inconclusive, so the file agrees with the exit."""
+    root = Element("testsuites", name="uaef")
+    root.extend([_suite(comparison) for comparison in comparisons.comparisons])
+    for element in (root, *root):
+        element.attrib.update({name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()})
+    indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + _NOT_XML.sub("\ufffd", tostring(root, "unicode")) + "\n"
+
+
+def _suite(comparison: Comparison) -> Element:
+    suite = Element("testsuite", name=f"{comparison.candidate_label} against {comparison.baseline_label}")
+
+    def test_case(name: str, group: str) -> Element:
+        return SubElement(suite, "testcase", name=name, classname=f"{comparison.candidate_label}.{group}", time="0")
+
+    floors = {floor.name: wording.missed_floor(floor) for floor in comparison.missed_floors if floor.set_by_user}
+    for name, metric in comparison.metrics.items():
+        case, account = test_case(name, metric.dimension), _account(metric)
+        if metric.blocks and metric.verdict == "regression":
+            _mark(case, "failure", "regression", f"{account} {floors.pop(name, '')}".strip(), _worse_cases(metric))
+        elif name in floors:
+            _mark(case, "failure", "floor", floors.pop(name), account)
+        elif metric.blocks:
+            _mark(case, "error", metric.verdict, account, _worse_cases(metric))
+        elif metric.verdict == "not_comparable":
+            SubElement(case, "skipped", message=account)
+        else:
+            SubElement(case, "system-out").text = account
+    for name, message in floors.items():
+        _mark(test_case(name, "floors"), "failure", "floor", message, "")
+    tag = "failure" if comparison.outcome == "fail" else "error"
+    if comparison.outcome != "pass" and suite.find(f"*/{tag}") is None:
+        # Lost cases, or nothing to compare: no metric is to blame, yet the file must not look green.
+        _mark(test_case("gate", "gate"), tag, comparison.outcome, comparison.headline, "\n".join(comparison.reasons))
+    SubElement(suite, "system-out").text = "\n".join([comparison.headline, *comparison.reasons, *comparison.warnings])
+    return suite
+
+
+def _mark(case: Element, tag: str, kind: str, message: str, detail: str) -> None:
+    SubElement(case, tag, type=kind, message=message).text = f"{message}\n{detail}".strip()
+
+
+def _account(metric: MetricComparison) -> str:
+    text = wording.verdict(metric).capitalize() + ("" if metric.gating else " (not gating)")
+    if metric.delta is not None:
+        text += f": {wording.number(metric.baseline, metric.unit)} to {wording.number(metric.candidate, metric.unit)}"
+        text += f", change {wording.change(metric)}, 95% interval {wording.change_interval(metric)}"
+        text += f", adjusted p {wording.p_value(metric.p_adjusted)}"
+    return f"{text}. {metric.note or ''}".strip()
+
+
+def _worse_cases(metric: MetricComparison) -> str:
+    listed = ", ".join(metric.worse_cases)
+    return f"Worse in {wording.counted(metric.worse, 'case')}: {listed}" if listed else ""

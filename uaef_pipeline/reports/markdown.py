@@ -1,0 +1,103 @@
+"""A comparison as a pull request's comment or a job's summary."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from uaef_pipeline.analysis.patterns import FailurePattern
+from uaef_pipeline.model.comparison import Comparison, Comparisons, MetricComparison
+from uaef_pipeline.reports import wording
+
+_OUTCOMES = {"pass": "✅ Pass", "inconclusive": "⚠️ Inconclusive", "fail": "❌ Fail"}
+_MOST_LISTED = 10
+_LONGEST_CODE = 200
+_TOKEN = re.compile(r"`([^`]+)`|(\S*[^\s.,;:]|\S+)([.,;:]*)")
+_PLAIN_WORD = re.compile(r"\(?[+\-−]?[^\W_]+(?:[-'’][^\W_]+|[.,]\d+)*%?\)?|=")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def comparisons_markdown(comparisons: Comparisons, patterns: Mapping[str, Sequence[FailurePattern]]) -> str:
+    """`patterns` are by the candidate's run id."""
+    blocks = (block for one in comparisons.comparisons for block in _blocks(one, patterns.get(one.candidate, [])))
+    return "\n\n".join(blocks) + "\n"
+
+
+def code(text: str) -> str:
+    """A code span: the one place where GitHub makes no link, mention, emoji or HTML out of text."""
+    text = wording.shortened(_CONTROL.sub(" ", text), _LONGEST_CODE)
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " if "`" in text or not text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def sentence(text: str) -> str:
+    """Plain words stay as they are, and everything else becomes code."""
+
+    def safe(token: re.Match[str]) -> str:
+        quoted, word, punctuation = token.groups()
+        return code(quoted) if quoted else (word if _PLAIN_WORD.fullmatch(word) else code(word)) + punctuation
+
+    text = _CONTROL.sub(" ", text)
+    parts, end = [], 0
+    for token in _TOKEN.finditer(text):
+        # Two code spans that touch would read as one longer fence.
+        touches = token.start() == end and not re.fullmatch(r"[.,;:]+", token[0])
+        parts.append(token[0] if token.start() == end and not touches and parts else " " + safe(token))
+        end = token.end()
+    return "".join(parts).strip()
+
+
+def _blocks(comparison: Comparison, patterns: Sequence[FailurePattern]) -> Iterator[str]:
+    labels = f"{code(comparison.candidate_label)} against {code(comparison.baseline_label)}"
+    yield f"## {_OUTCOMES[comparison.outcome]}: {labels}"
+    yield sentence(comparison.headline)
+    metrics = wording.by_concern(comparison.metrics)
+    if moved := [item for item in metrics if item[1].verdict != "unchanged"]:
+        yield _table(moved)
+    yield from _list("Failure patterns", [f"{sentence(one.text)} Cases: {_cases(one.cases)}" for one in patterns])
+    yield from _list("Why the gate did not pass", [sentence(reason) for reason in comparison.reasons])
+    broken = [(name, one) for name, one in metrics if one.blocks and one.worse_cases]
+    yield from _list(
+        "Cases that got worse", [f"{code(name)}: {_cases(one.worse_cases, one.worse)}" for name, one in broken]
+    )
+    yield from _list("Warnings", [sentence(warning) for warning in comparison.warnings])
+    if unchanged := [item for item in metrics if item[1].verdict == "unchanged"]:
+        yield f"<details><summary>{wording.counted(len(unchanged), 'unchanged metric')}</summary>"
+        yield _table(unchanged)
+        yield "</details>"
+    scope = wording.counted(comparison.paired_cases, "paired case") if comparison.paired else "Unpaired"
+    yield f"{scope}. Baseline {code(comparison.baseline)}, candidate {code(comparison.candidate)}."
+
+
+def _table(metrics: list[tuple[str, MetricComparison]]) -> str:
+    rows = [
+        ["Metric", "Verdict", "Baseline", "Candidate", "Change", "95% interval", "Adjusted p", "Worse / better"],
+        [":--", ":--", *["--:"] * 6],
+    ]
+    for name, metric in metrics:
+        verdict = wording.verdict(metric) + ("" if metric.gating else " (not gating)")
+        rows.append(
+            [
+                code(name).replace("|", r"\|"),
+                f"**{verdict}**" if metric.blocks else verdict,
+                wording.number(metric.baseline, metric.unit),
+                wording.number(metric.candidate, metric.unit),
+                wording.change(metric),
+                wording.change_interval(metric),
+                wording.p_value(metric.p_adjusted).replace("<", "&lt;"),
+                f"{metric.worse:,} / {metric.better:,}",
+            ]
+        )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _list(heading: str, items: list[str]) -> Iterator[str]:
+    if items:
+        more = [f"and {len(items) - _MOST_LISTED:,} more"] if len(items) > _MOST_LISTED else []
+        yield f"**{heading}**"
+        yield "\n".join(f"- {item}" for item in items[:_MOST_LISTED] + more)
+
+
+def _cases(case_ids: list[str], total: int = 0) -> str:
+    shown = case_ids[: _MOST_LISTED // 2]
+    more = max(total, len(case_ids)) - len(shown)
+    return ", ".join(map(code, shown)) + (f" and {more:,} more" if more else "")

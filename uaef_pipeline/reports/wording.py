@@ -1,0 +1,75 @@
+"""Numbers and verdicts in words, the same in every format."""
+
+import math
+
+from uaef_pipeline.model.comparison import MetricComparison
+from uaef_pipeline.model.run import MissedFloor
+
+ABSENT = "–"
+_VERDICT_ORDER = ("regression", "inconclusive", "not_comparable", "improvement", "unchanged")
+
+
+def number(value: float | None, unit: str | None = None) -> str:
+    """A score to three places; a measure to about three digits, with its unit."""
+    if value is None:
+        return ABSENT
+    places = max(0, 2 - math.floor(math.log10(abs(value)))) if unit and value else 0 if unit else 3
+    text = f"{round(value, places) + 0.0:,.{places}f}".replace("-", "−")
+    return f"{text} {unit}" if unit else text
+
+
+def signed(value: float | None, unit: str | None = None) -> str:
+    return ("+" if value and value > 0 else "") + number(value, unit)
+
+
+def percent(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:+,.1f}%".replace("-", "−")
+
+
+def p_value(value: float | None) -> str:
+    return ABSENT if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def title(name: str) -> str:
+    """A dimension's name as a heading."""
+    return name.replace("_", " ").capitalize().replace(" ai", " AI").replace("Multi ", "Multi-")
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def verdict(metric: MetricComparison) -> str:
+    if metric.verdict == "inconclusive" and metric.delta:
+        return "inconclusive drop" if metric.is_drop else "inconclusive gain"
+    return f"{metric.severity or ''} {metric.verdict.replace('_', ' ')}".strip()
+
+
+def change(metric: MetricComparison) -> str:
+    if not metric.delta:
+        return ABSENT if metric.delta is None else "0"
+    return signed(metric.delta, metric.unit) + ("" if metric.percent is None else f" ({percent(metric.percent)})")
+
+
+def change_interval(metric: MetricComparison) -> str:
+    return " to ".join(signed(end, metric.unit) for end in metric.ci) if metric.ci else ABSENT
+
+
+def missed_floor(floor: MissedFloor) -> str:
+    if floor.mean is None:
+        return f"{floor.name} has a floor of {floor.floor:g} but was not scored."
+    return f"{floor.name} is {number(floor.mean)}, under its floor of {floor.floor:g}."
+
+
+def by_concern(metrics: dict[str, MetricComparison]) -> list[tuple[str, MetricComparison]]:
+    """What blocks the gate first, then by verdict, then the largest change."""
+
+    def concern(item: tuple[str, MetricComparison]) -> tuple[bool, int, float, str]:
+        name, metric = item
+        return not metric.blocks, _VERDICT_ORDER.index(metric.verdict), -abs(metric.percent or 0), name
+
+    return sorted(metrics.items(), key=concern)

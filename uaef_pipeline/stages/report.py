@@ -1,0 +1,37 @@
+"""Writes the HTML reports to the store."""
+
+from uaef_pipeline.model.comparison import Comparison
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.project import Project
+
+
+def store_run_report(project: Project, run: Run) -> str:
+    """Returns where the report is."""
+    from uaef_pipeline.reports.pages import run_page
+
+    project.store.objects.put(_run_key(run), run_page(project.store, run).encode())
+    return run_report_location(project, run)
+
+
+def store_comparison_report(project: Project, comparison: Comparison) -> str:
+    """Returns where the report is."""
+    from uaef_pipeline.reports.pages import comparison_page
+
+    project.store.objects.put(_comparison_key(comparison), comparison_page(project.store, [comparison]).encode())
+    return comparison_report_location(project, comparison)
+
+
+def run_report_location(project: Project, run: Run) -> str:
+    return project.store.objects.location(_run_key(run))
+
+
+def comparison_report_location(project: Project, comparison: Comparison) -> str:
+    return project.store.objects.location(_comparison_key(comparison))
+
+
+def _run_key(run: Run) -> str:
+    return f"reports/{run.run_id}/run.html"
+
+
+def _comparison_key(comparison: Comparison) -> str:
+    return f"reports/{comparison.candidate}/against-{comparison.baseline}.html"
