@@ -3,16 +3,23 @@
 import os
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from pydantic import ValidationError
+
+from uaef_pipeline.model.base import first_problem
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.model.settings.storage import StoreSettings
 from uaef_pipeline.store.objects import FolderObjects
 from uaef_pipeline.store.store import Store, open_store
 from uaef_pipeline.yaml_files import read_yaml
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
 
 SETTINGS_FILE = "uaef.yaml"
 _KEY_FILE = "scrub.key"
@@ -26,22 +33,42 @@ def project_root(folder: str | Path | None = None) -> Path:
     return root
 
 
+def _with_environment(settings: Settings) -> Settings:
+    named = {name: value for name in StoreSettings.model_fields if (value := os.environ.get(f"UAEF_{name.upper()}"))}
+    if not named:
+        return settings
+    try:
+        return settings.model_copy(update={"store": StoreSettings.model_validate(dict(settings.store) | named)})
+    except ValidationError as error:
+        name, _, cause = first_problem(error).partition(": ")
+        raise UserError(f"UAEF_{name.upper()}: {cause}.") from None
+
+
 @dataclass(frozen=True)
 class Project:
     """Opening a project writes nothing."""
 
     root: Path
     settings: Settings
+    s3_client: "S3Client | None" = field(default=None, compare=False, repr=False)
+    """For the store's bucket, in place of one that AWS's usual variables and files set up."""
 
     @classmethod
-    def open(cls, folder: str | Path | None = None) -> Self:
+    def open(cls, folder: str | Path | None = None, *, s3_client: "S3Client | None" = None) -> Self:
         root = project_root(folder)
         path = root / SETTINGS_FILE
-        return cls(root, read_yaml(path, Settings) if path.exists() else Settings())
+        return cls(root, _with_environment(read_yaml(path, Settings) if path.exists() else Settings()), s3_client)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """The project under other settings, such as a plan's. The store and the workers stay this machine's."""
+        here = {"store": self.settings.store, "workers": self.settings.workers}
+        other = type(self)(self.root, settings.model_copy(update=here), self.s3_client)
+        vars(other).update({name: vars(self)[name] for name in ("store", "scrub_key") if name in vars(self)})
+        return other
 
     def __getstate__(self) -> dict[str, object]:
         """A worker opens its own connection to the store."""
-        return {name: value for name, value in vars(self).items() if name != "store"}
+        return {name: value for name, value in vars(self).items() if name not in {"store", "s3_client"}}
 
     @property
     def state_folder(self) -> Path:
@@ -53,7 +80,7 @@ class Project:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self.state_folder, self.settings)
+        return open_store(self.state_folder, self.settings.store, self.s3_client)
 
     def create_state_folder(self) -> Path:
         FolderObjects(self.state_folder).put_if_absent(".gitignore", b"*\n")
@@ -81,6 +108,7 @@ class Project:
         if not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
             raise UserError(f"{place} must hold 64 hex digits, such as `openssl rand -hex 32` prints.")
         key = bytes.fromhex(text.strip())
+        self.store.index.check()
         self.store.bind_key(key_fingerprint(key))
         return key
 

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.store.objects import Objects
+from uaef_pipeline.store.objects import Damaged, Objects, RemovedMeanwhile, put_hashed
 
 FORMAT_VERSION = 1
 Document = TypeVar("Document", bound=BaseModel)
@@ -28,7 +28,7 @@ def decode(content: bytes, kind: type[Document], place: str) -> Document:
         envelope = _Envelope[kind].model_validate_json(content)  # type: ignore[valid-type]
     except ValidationError:
         refuse_newer_format(_stated_format(content), place)
-        raise UserError(f"{place} is damaged. `uaef verify` lists what is affected.") from None
+        raise Damaged(f"{place} is damaged. `uaef verify` lists what is affected.") from None
     refuse_newer_format(envelope.format, place)
     return envelope.content
 
@@ -54,7 +54,13 @@ class Documents:
 
     def get(self, key: str, kind: type[Document]) -> Document | None:
         content = self._objects.get(key)
-        return None if content is None else decode(content, kind, self._objects.location(key))
+        try:
+            return None if content is None else decode(content, kind, self._objects.location(key))
+        except Damaged:
+            if key.startswith("cache/"):  # It is computed and written again.
+                self._objects.delete(key)
+                return None
+            raise
 
     def put(self, key: str, document: BaseModel) -> None:
         self._objects.put(key, encode(document))
@@ -66,11 +72,11 @@ class Documents:
         """Store what a stage produced under the hash of its content, and return that hash."""
         content = encode(manifest)
         digest = hashlib.sha256(content).hexdigest()
-        self._objects.put_if_absent(f"manifests/{digest}.json", content)
+        put_hashed(self._objects, f"manifests/{digest}.json", content)
         return digest
 
     def manifest(self, digest: str, kind: type[Document]) -> Document:
         manifest = self.get(f"manifests/{digest}.json", kind)
         if manifest is None:
-            raise UserError(f"The manifest {digest[:12]} is not in the store. Materialize again from raw_traces.")
+            raise RemovedMeanwhile(f"The manifest {digest[:12]} is not in the store. Start again from raw_traces.")
         return manifest

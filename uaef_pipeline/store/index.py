@@ -3,14 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import RunSummary
-from uaef_pipeline.store.documents import decode, encode
+from uaef_pipeline.store.documents import encode
 
 
 class Recency(Model):
@@ -25,12 +25,45 @@ class IndexEntry(Model):
     recency: Recency
 
 
+class IndexRow(NamedTuple):
+    """Enough to find and order runs. The entry stays encoded, since parsing them all is most of a listing's cost."""
+
+    run_id: str
+    agent_version: str
+    dataset: str
+    experiment: str
+    created_at: str
+    rank: str
+    """Sorts as the run's recency does."""
+    entry: bytes
+    """Empty if it is too large for the index."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent_version}/{self.dataset}"
+
+
+def index_row(entry: IndexEntry) -> IndexRow:
+    run, recency = entry.run, entry.recency
+    rank = f"{_sortable(recency.traces_at)} {_sortable(recency.evaluated_at)}"
+    return IndexRow(
+        run.run_id, run.agent_version, run.dataset, run.experiment, _sortable(run.created_at), rank, encode(entry)
+    )
+
+
+def _sortable(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
 class RunIndex(Protocol):
     def put(self, entry: IndexEntry) -> None: ...
 
     def remove(self, run_id: str) -> None: ...
 
-    def entries(self) -> list[IndexEntry]: ...
+    def rows(self) -> list[IndexRow]: ...
+
+    def check(self) -> None:
+        """Raise now if the index is out of reach, rather than after a long evaluation."""
 
 
 class SqliteIndex:
@@ -39,25 +72,30 @@ class SqliteIndex:
 
     def put(self, entry: IndexEntry) -> None:
         with self._connection() as connection:
-            connection.execute("insert or replace into runs values (?, ?)", (entry.run.run_id, encode(entry)))
+            connection.execute("insert or replace into listing values (?, ?, ?, ?, ?, ?, ?)", index_row(entry))
 
     def remove(self, run_id: str) -> None:
         with self._connection() as connection:
-            connection.execute("delete from runs where run_id = ?", (run_id,))
+            connection.execute("delete from listing where run_id = ?", (run_id,))
 
-    def entries(self) -> list[IndexEntry]:
+    def rows(self) -> list[IndexRow]:
         if not self._path.exists():
             return []
         with self._connection() as connection:
-            rows = connection.execute("select entry from runs").fetchall()
-        return [decode(entry, IndexEntry, str(self._path)) for (entry,) in rows]
+            return list(map(IndexRow._make, connection.execute("select * from listing")))
+
+    def check(self) -> None:
+        if self._path.exists():
+            with self._connection():
+                pass
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self._path, timeout=60)) as connection, connection:
                 connection.execute("pragma secure_delete = on")
-                connection.execute("create table if not exists runs (run_id text primary key, entry blob not null)")
+                columns = ", ".join(IndexRow._fields)
+                connection.execute(f"create table if not exists listing ({columns}, primary key (run_id))")
                 yield connection
         except sqlite3.Error as error:
             raise UserError(

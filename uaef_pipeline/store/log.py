@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.store.documents import Documents
-from uaef_pipeline.store.objects import Objects
+from uaef_pipeline.store.objects import Objects, concurrently
 
 
 class Event(Model):
@@ -31,7 +31,8 @@ class Log:
     def events(self, last: int | None = None) -> list[Event]:
         """Oldest first."""
         keys = self._objects.keys("log/")
-        return [event for key in keys[-last if last else 0 :] if (event := self._documents.get(key, Event))]
+        events = concurrently(lambda key: self._documents.get(key, Event), keys[-last if last else 0 :])
+        return [event for event in events if event]
 
 
 def _actor() -> str:

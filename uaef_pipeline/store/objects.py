@@ -2,19 +2,33 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from uaef_pipeline.model.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+REQUESTS_AT_ONCE = 16
+_ABANDONED_SECONDS = 60
 
 
 class RemovedMeanwhile(UserError):
     """Something that an evaluation had stored is gone, most likely deleted beside it. Starting again mends that."""
 
 
+class Damaged(UserError):
+    """An object's bytes are not the ones that were written."""
+
+
 class Objects(Protocol):
+    """Safe to share between threads. An object that cannot be read is an error, never taken for an absent one."""
+
     def get(self, key: str) -> bytes | None: ...
 
     def exists(self, key: str) -> bool: ...
@@ -29,8 +43,23 @@ class Objects(Protocol):
 
     def delete(self, key: str) -> None: ...
 
+    def purge(self, keys: Iterable[str]) -> None:
+        """Delete for good: earlier versions and half-written copies go too."""
+
     def location(self, key: str) -> str:
         """A path or URL to show to people."""
+
+
+def concurrently(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For many requests that each wait on the network. The first error cancels those not yet sent."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))
+
+
+def put_hashed(objects: Objects, key: str, content: bytes) -> None:
+    """Store content under a key made from its hash. Other bytes under that key are damage, which this repairs."""
+    if not objects.put_if_absent(key, content) and objects.get(key) != content:
+        objects.put(key, content)
 
 
 class FolderObjects:
@@ -38,49 +67,65 @@ class FolderObjects:
         self._root = root
 
     def get(self, key: str) -> bytes | None:
-        try:
-            return (self._root / key).read_bytes()
-        except FileNotFoundError:
-            return None
+        with self._explained("read", key), suppress(FileNotFoundError):
+            return self._path(key).read_bytes()
+        return None
 
     def exists(self, key: str) -> bool:
-        return (self._root / key).is_file()
+        with self._explained("read", key), suppress(FileNotFoundError):
+            return bool(self._path(key).stat())
+        return False
 
     def put(self, key: str, content: bytes) -> None:
         with self._staged(key, content) as staged:
-            staged.replace(self._root / key)
+            staged.replace(self._path(key))
 
     def put_if_absent(self, key: str, content: bytes) -> bool:
         if self.exists(key):
             return False
         with self._staged(key, content) as staged:
             try:
-                os.link(staged, self._root / key)
+                os.link(staged, self._path(key))
             except FileExistsError:
                 return False
         return True
 
     def keys(self, prefix: str) -> list[str]:
         start = len(str(self._root)) + 1
-        return sorted(
-            f"{folder[start:]}/{name}".replace(os.sep, "/").lstrip("/")
-            for folder, _, names in os.walk(self._root / prefix)
-            for name in names
-            if not name.startswith(".")
-        )
+        with self._explained("list", prefix):
+            return sorted(
+                f"{folder[start:]}/{name}".replace(os.sep, "/").lstrip("/")
+                for folder, _, names in os.walk(self._path(prefix), onerror=_raise_unless_absent)
+                for name in names
+                if not name.startswith(".")
+            )
 
     def delete(self, key: str) -> None:
-        (self._root / key).unlink(missing_ok=True)
+        with self._explained("delete", key):
+            self._path(key).unlink(missing_ok=True)
+
+    def purge(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self.delete(key)
+        for staged in self._root.rglob(".staged-*"):
+            with self._explained("delete", str(staged.relative_to(self._root))), suppress(FileNotFoundError):
+                if time.time() - staged.stat().st_mtime > _ABANDONED_SECONDS:
+                    staged.unlink()
 
     def location(self, key: str) -> str:
         return str(self._root / key)
 
+    def _path(self, key: str) -> Path:
+        if key.startswith("/") or "\0" in key or ".." in key.replace("\\", "/").split("/"):
+            raise UserError(f"{key!r} cannot name anything in the store.")
+        return self._root / key
+
     @contextmanager
     def _staged(self, key: str, content: bytes) -> Iterator[Path]:
-        folder = (self._root / key).parent
-        try:
+        folder = self._path(key).parent
+        with self._explained("write", key):
             folder.mkdir(parents=True, exist_ok=True)
-            descriptor, name = tempfile.mkstemp(dir=folder, prefix=".")
+            descriptor, name = tempfile.mkstemp(dir=folder, prefix=".staged-")
             try:
                 with os.fdopen(descriptor, "wb") as file:
                     file.write(content)
@@ -89,7 +134,18 @@ class FolderObjects:
                 yield Path(name)
             finally:
                 Path(name).unlink(missing_ok=True)
+
+    @contextmanager
+    def _explained(self, action: str, key: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise UserError(
-                f"Cannot write {self.location(key)}: {error.strerror}. Fix that and run again; finished work is kept."
+                f"Cannot {action} {self.location(key)}: {error.strerror}. "
+                "Fix that and run again; finished work is kept."
             ) from None
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error

@@ -1,14 +1,19 @@
 """Publishing runs, finding them again, and their experiments."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from uaef_pipeline.model.errors import UserError, did_you_mean
+from uaef_pipeline.model.names import checked_name
 from uaef_pipeline.model.run import Experiment, Run, RunSummary
-from uaef_pipeline.store.documents import Documents
-from uaef_pipeline.store.index import IndexEntry, Recency, RunIndex
+from uaef_pipeline.store.claims import LIFETIME, Claims
+from uaef_pipeline.store.documents import Documents, decode
+from uaef_pipeline.store.index import IndexEntry, IndexRow, Recency, RunIndex, index_row
+from uaef_pipeline.store.keys import name_in, recency_key, run_key, shard_key, shards_of
 from uaef_pipeline.store.log import Log
-from uaef_pipeline.store.objects import Objects
+from uaef_pipeline.store.objects import Damaged, Objects, RemovedMeanwhile, concurrently
+from uaef_pipeline.store.tombstones import PLACE_COLUMNS, Tombstones, place_mark
 
 RUN_ID_LENGTH = 16
 _RUN_ID = re.compile(rf"[0-9a-f]{{{RUN_ID_LENGTH}}}")
@@ -20,97 +25,182 @@ class Runs:
     def __init__(self, objects: Objects, index: RunIndex) -> None:
         self._objects, self._index = objects, index
         self._documents, self._log = Documents(objects), Log(objects)
+        self._claims, self._tombstones = Claims(objects), Tombstones(objects)
 
     def publish(self, run: Run) -> Run:
         """Commit the run and make it current. A run that exists already is kept as it first was."""
-        created = self._documents.put_if_absent(f"runs/{run.run_id}.json", run)
-        stored = run if created else self.get(run.run_id)
         now = datetime.now(UTC)
         traces_at = now
         if run.supersedes:
             # Evaluating older traces again never displaces newer ones.
-            traces_at = self._recency(self.get(run.supersedes)).traces_at
-            traces_at = traces_at if created else max(traces_at, self._recency(stored).traces_at)
-        self._documents.put(f"recency/{run.run_id}.json", Recency(traces_at=traces_at, evaluated_at=now))
-        self._index.put(self._entry(stored))
+            traces_at = self.recency(self.get(run.supersedes)).traces_at
+            if before := self._documents.get(recency_key(run.run_id), Recency):
+                traces_at = max(traces_at, before.traces_at)
+        stored = self.commit(run, Recency(traces_at=traces_at, evaluated_at=now))
         self._log.append(
             "reevaluate" if run.supersedes else "evaluate",
             run.run_id,
             run=run.label,
-            new=created,
+            new=stored is run,
             project_commit=run.project_commit,
             supersedes=run.supersedes,
         )
         return stored
 
+    def commit(self, run: Run, recency: Recency) -> Run:
+        """The run's own object is written last, so a failure anywhere before it publishes nothing."""
+        shards = {shard.sha256 for shard in shards_of(run)}
+        with self._claims.hold("publishing", shards) as confirm:
+            self._check_shards(run, shards)
+            self._documents.put(recency_key(run.run_id), recency)
+            self._index.put(_entry(run, recency))
+            confirm()
+            stored = self._put_once(run)
+        if stored is not run:
+            self._index.put(_entry(stored, recency))
+        self._tombstones.lift(run)
+        return stored
+
+    def find(self, run_id: str) -> Run | None:
+        return self._documents.get(run_key(run_id), Run) if _RUN_ID.fullmatch(run_id) else None
+
     def get(self, reference: str) -> Run:
         """By id, a unique start of one, or `AGENT_VERSION/DATASET` for that pair's current run."""
-        run = self._documents.get(f"runs/{reference}.json", Run) if _RUN_ID.fullmatch(reference) else None
-        run = run or self._documents.get(f"runs/{self._resolve(reference)}.json", Run)
+        run = self.find(reference) or self.find(self._resolve(reference))
         if run is None:
             raise UserError(f"The run {reference} is no longer in the store.")
         return run
 
-    def summaries(self) -> list[RunSummary]:
-        """Every run, the most current first."""
-        return [entry.run for entry in self.entries()]
+    def ids(self) -> set[str]:
+        """Of the committed runs, whatever the index says."""
+        return {name_in(key) for key in self._objects.keys("runs/")}
 
-    def entries(self) -> list[IndexEntry]:
-        """The index, first brought in line with the objects: a writer may have died between the two."""
-        entries = {entry.run.run_id: entry for entry in self._index.entries()}
-        committed = {key.removeprefix("runs/").removesuffix(".json") for key in self._objects.keys("runs/")}
-        for run_id in entries.keys() - committed:
-            self._index.remove(run_id)
-            del entries[run_id]
-        for run_id in committed - entries.keys():
-            if run := self._documents.get(f"runs/{run_id}.json", Run):
-                entries[run_id] = self._entry(run)
-                self._index.put(entries[run_id])
-        return sorted(entries.values(), key=lambda one: (one.recency.traces_at, one.recency.evaluated_at), reverse=True)
+    def rows(
+        self, *, experiment: str | None = None, agent_version: str | None = None, dataset: str | None = None
+    ) -> list[IndexRow]:
+        """The most current first. The index is first brought in line with the objects, since a writer may have died."""
+        rows, committed = {row.run_id: row for row in self._index.rows()}, self.ids()
+        unlisted = committed - rows.keys()
+        added = [entry for entry in concurrently(self._stored_entry, unlisted) if entry] if unlisted else []
+        with suppress(UserError):  # Someone who may only read gets the right answer too.
+            for run_id in rows.keys() - committed:
+                self._index.remove(run_id)
+            for entry in added:
+                self._index.put(entry)
+        chosen = (
+            row
+            for row in (*rows.values(), *map(index_row, added))
+            if row.run_id in committed
+            and experiment in (None, row.experiment)
+            and agent_version in (None, row.agent_version)
+            and dataset in (None, row.dataset)
+        )
+        return sorted(chosen, key=lambda row: (row.rank, row.run_id), reverse=True)
+
+    def entries(self, rows: list[IndexRow] | None = None) -> list[IndexEntry]:
+        """Of the given rows, else of every run."""
+        found = (
+            decode(row.entry, IndexEntry, "The run index") if row.entry else self._stored_entry(row.run_id)
+            for row in (self.rows() if rows is None else rows)
+        )
+        return [entry for entry in found if entry]
+
+    def summaries(self, rows: list[IndexRow] | None = None) -> list[RunSummary]:
+        """Of the given rows, else of every run, the most current first."""
+        return [entry.run for entry in self.entries(rows)]
+
+    def rebuild_index(self) -> int:
+        """Write every row afresh from the objects, and return how many there are."""
+        for entry in concurrently(self._stored_entry, self.ids()):
+            if entry:
+                self._index.put(entry)
+        return len(self.rows())
 
     def current(self, agent_version: str, dataset: str) -> Run | None:
-        found = (run for run in self.summaries() if (run.agent_version, run.dataset) == (agent_version, dataset))
-        return next((self.get(run.run_id) for run in found), None)
+        return next((self.get(row.run_id) for row in self.rows(agent_version=agent_version, dataset=dataset)), None)
+
+    def recency(self, run: RunSummary) -> Recency:
+        stored = self._documents.get(recency_key(run.run_id), Recency)
+        return stored or Recency(traces_at=run.created_at, evaluated_at=run.created_at)
 
     def experiment(self, name: str, runs: list[RunSummary] | None = None) -> Experiment:
         """With its baseline settled: the chosen run, else its first. Pass `runs` to save listing them again."""
-        experiment = self._chosen(name)
-        members = [run for run in (self.summaries() if runs is None else runs) if run.experiment == name]
-        if experiment.baseline not in {run.run_id for run in members}:
-            experiment.baseline = min(members, key=lambda run: run.created_at).run_id if members else None
+        experiment = self.chosen(name)
+        listed = self.rows() if runs is None else runs
+        members = {run.run_id: run.created_at for run in listed if run.experiment == name}
+        if experiment.baseline not in members:
+            experiment.baseline = min(members, key=members.__getitem__, default=None)
         return experiment
 
     def set_baseline(self, run: RunSummary) -> Experiment:
         previous = self.experiment(run.experiment)
         experiment = previous.model_copy(update={"baseline": run.run_id})
-        self._documents.put(f"experiments/{run.experiment}.json", experiment)
+        self.choose(experiment)
         self._log.append("baseline", run.run_id, experiment=run.experiment, previous=previous.baseline)
         return experiment
 
     def set_objective(self, name: str, objective: str) -> None:
-        self._documents.put(f"experiments/{name}.json", self._chosen(name).model_copy(update={"objective": objective}))
+        self.choose(self.chosen(name).model_copy(update={"objective": objective}))
 
-    def _chosen(self, name: str) -> Experiment:
+    def chosen(self, name: str) -> Experiment:
+        """Only what people have set for the experiment."""
         return self._documents.get(f"experiments/{name}.json", Experiment) or Experiment(name=name)
 
+    def choose(self, experiment: Experiment) -> None:
+        self._documents.put(f"experiments/{checked_name(experiment.name, 'an experiment')}.json", experiment)
+
+    def _check_shards(self, run: Run, digests: set[str]) -> None:
+        if not self._claims.await_release("removing", digests):
+            raise UserError(
+                f"A deletion is removing shards that this run needs. Run again when it has finished; "
+                f"if it was interrupted, its claim lapses within {LIFETIME.seconds // 60} minutes."
+            )
+        keys = [shard_key(digest) for digest in digests]
+        for key, present in zip(keys, concurrently(self._objects.exists, keys), strict=True):
+            if not present:
+                place = self._objects.location(key)
+                raise RemovedMeanwhile(f"The shard {place} was deleted meanwhile, so nothing was published. Run again.")
+        erased = self._tombstones.erased().marks
+        # With every score cached, a re-evaluation has not read its traces, and would not notice damage.
+        if erased or run.supersedes:
+            from uaef_pipeline.store.shards import Shards
+
+            for shard in run.traces.shards:
+                places = Shards(self._objects).read(shard, PLACE_COLUMNS).to_pydict().values()
+                if not erased.isdisjoint(map(place_mark, *places)):
+                    raise RemovedMeanwhile("Some of the traces were erased meanwhile, so nothing was published.")
+
+    def _put_once(self, run: Run) -> Run:
+        if self._documents.put_if_absent(run_key(run.run_id), run):
+            return run
+        with suppress(Damaged):
+            if stored := self.find(run.run_id):
+                return stored
+        self._documents.put(run_key(run.run_id), run)
+        return run
+
     def _resolve(self, reference: str) -> str:
-        runs = self.summaries()
-        for run in runs:
-            if run.label == reference:
-                return run.run_id
-        starting = [run.run_id for run in runs if run.run_id.startswith(reference)]
+        rows = self.rows()
+        for row in rows:
+            if row.label == reference:
+                return row.run_id
+        starting = [row.run_id for row in rows if row.run_id.startswith(reference)]
         if len(reference) >= _SHORTEST_PREFIX and len(starting) == 1:
             return starting[0]
-        hint = did_you_mean(reference, [run.label for run in runs])
+        if _RUN_ID.fullmatch(reference) and (gone := self._tombstones.run(reference)):
+            successor = f" Its other traces are in the run {gone.replaced_by}." if gone.replaced_by else ""
+            raise UserError(f"The run {reference} was deleted on {gone.deleted_at:%Y-%m-%d}.{successor}")
+        hint = did_you_mean(reference, [row.label for row in rows])
         raise UserError(
             f"No run is called {reference!r}.{hint} Give a run id or AGENT_VERSION/DATASET; `uaef list` shows them."
         )
 
-    def _recency(self, run: Run) -> Recency:
-        stored = self._documents.get(f"recency/{run.run_id}.json", Recency)
-        return stored or Recency(traces_at=run.created_at, evaluated_at=run.created_at)
+    def _stored_entry(self, run_id: str) -> IndexEntry | None:
+        run = self.find(run_id)
+        return _entry(run, self.recency(run)) if run else None
 
-    def _entry(self, run: Run) -> IndexEntry:
-        summary = run.summary()
-        summary.rejections = summary.rejections[:_LISTED_REJECTIONS]
-        return IndexEntry(run=summary, recency=self._recency(run))
+
+def _entry(run: Run, recency: Recency) -> IndexEntry:
+    summary = run.summary()
+    summary.rejections = summary.rejections[:_LISTED_REJECTIONS]
+    return IndexEntry(run=summary, recency=recency)

@@ -1,21 +1,22 @@
 """Immutable zstd Parquet objects, named by the hash of their bytes and checked on every read."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import Shard
 from uaef_pipeline.store.documents import FORMAT_VERSION, refuse_newer_format
-from uaef_pipeline.store.objects import Objects
+from uaef_pipeline.store.keys import shard_key
+from uaef_pipeline.store.objects import Damaged, Objects, RemovedMeanwhile, put_hashed
+
+__all__ = ["Shards", "shard_key"]
 
 _FORMAT_KEY = b"uaef_format"
-
-
-def shard_key(shard: Shard) -> str:
-    return f"shards/{shard.sha256[:2]}/{shard.sha256}.parquet"
+_REMEDY = "Evaluating the same files again restores it; `uaef verify` lists what is affected."
+_logger = logging.getLogger(__name__)
 
 
 class Shards:
@@ -28,17 +29,33 @@ class Shards:
         pq.write_table(stamped, sink, compression="zstd", compression_level=1, write_statistics=False)
         content = sink.getvalue().to_pybytes()
         shard = Shard(sha256=hashlib.sha256(content).hexdigest(), rows=table.num_rows, size=len(content))
-        self._objects.put_if_absent(shard_key(shard), content)
+        put_hashed(self._objects, shard_key(shard), content)
         return shard
 
     def read(self, shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
-        place, content = self._objects.location(shard_key(shard)), self._objects.get(shard_key(shard))
-        if content is None or hashlib.sha256(content).hexdigest() != shard.sha256:
-            fault = "is missing" if content is None else "does not match its hash"
-            raise UserError(f"The shard {place} {fault}, so it was not used. `uaef verify` lists what is affected.")
-        file = pq.ParquetFile(pa.BufferReader(content))
-        refuse_newer_format(int(file.metadata.metadata[_FORMAT_KEY]), place)
-        return file.read(columns, use_threads=False)
+        return self.open(shard).read(columns, use_threads=False)
+
+    def open(self, shard: Shard | str) -> pq.ParquetFile:
+        file = pq.ParquetFile(pa.BufferReader(self.content(shard)))
+        refuse_newer_format(int(file.metadata.metadata[_FORMAT_KEY]), self._objects.location(shard_key(shard)))
+        return file
+
+    def content(self, shard: Shard | str) -> bytes:
+        key = shard_key(shard)
+        place, content = self._objects.location(key), self._objects.get(key)
+        if content is None:
+            raise RemovedMeanwhile(f"The shard {place} is missing. {_REMEDY}")
+        if shard_key(hashlib.sha256(content).hexdigest()) != key:
+            raise Damaged(f"The shard {place} does not match its hash, so it was not used. {_REMEDY}")
+        return content
 
     def exists(self, shard: Shard) -> bool:
-        return self._objects.exists(shard_key(shard))
+        """Whether it is there and intact. A stage that finds it is not computes it again, which repairs it."""
+        try:
+            self.content(shard)
+        except RemovedMeanwhile:
+            return False
+        except Damaged:
+            _logger.warning("The shard %s is damaged and was not used.", self._objects.location(shard_key(shard)))
+            return False
+        return True

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.model.settings.storage import StoreSettings
 from uaef_pipeline.store.documents import Documents
 from uaef_pipeline.store.index import RunIndex, SqliteIndex
 from uaef_pipeline.store.log import Log
@@ -15,6 +15,8 @@ from uaef_pipeline.store.runs import Runs
 from uaef_pipeline.store.tombstones import Tombstones
 
 if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
     from uaef_pipeline.store.shards import Shards
 
 
@@ -24,7 +26,7 @@ class StoreHeader(Model):
 
 class Store:
     def __init__(self, objects: Objects, index: RunIndex, *, is_local: bool) -> None:
-        self.objects, self.is_local = objects, is_local
+        self.objects, self.index, self.is_local = objects, index, is_local
         self.documents, self.log, self.runs = Documents(objects), Log(objects), Runs(objects, index)
         self.tombstones = Tombstones(objects)
         # Reading the header first refuses a newer store before anything is written to it.
@@ -48,6 +50,22 @@ class Store:
             )
 
 
-def open_store(state_folder: Path, settings: Settings) -> Store:
-    folder = state_folder / "store"
-    return Store(FolderObjects(folder), SqliteIndex(state_folder / "index.sqlite"), is_local=True)
+def open_store(state_folder: Path, settings: StoreSettings, s3_client: "S3Client | None" = None) -> Store:
+    if not settings.s3_bucket and not settings.dynamodb_table:
+        return Store(FolderObjects(state_folder / "store"), SqliteIndex(state_folder / "index.sqlite"), is_local=True)
+    from uaef_pipeline.store.aws import aws_client
+    from uaef_pipeline.store.dynamodb import DynamoIndex
+    from uaef_pipeline.store.s3 import S3Objects
+
+    bucket, table = bucket_and_table(settings)
+    objects = S3Objects(s3_client or aws_client("s3"), bucket, settings.s3_prefix)
+    return Store(objects, DynamoIndex(table, objects.location("")), is_local=False)
+
+
+def bucket_and_table(settings: StoreSettings) -> tuple[str, str]:
+    if not settings.s3_bucket or not settings.dynamodb_table:
+        raise UserError(
+            "A store on AWS needs both a bucket and a table. Set store.s3_bucket and store.dynamodb_table "
+            "in uaef.yaml, or UAEF_S3_BUCKET and UAEF_DYNAMODB_TABLE."
+        )
+    return settings.s3_bucket, settings.dynamodb_table

@@ -16,6 +16,7 @@ from uaef_pipeline.store.documents import Documents
 from uaef_pipeline.store.objects import Objects
 
 _RUNS, _ERASURES, _TRACE_IDS = "tombstones/runs/", "tombstones/erasures/", "tombstones/trace-ids/"
+PLACE_COLUMNS = ["trace_id", "source_sha256", "source_line"]
 
 
 class Tombstone(Model):

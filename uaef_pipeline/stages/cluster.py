@@ -1,0 +1,92 @@
+"""Shards on a Dask cluster. Tasks carry paths and hashes; each worker reads and writes the store itself."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.settings.storage import WorkerSettings
+from uaef_pipeline.project import Project
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 10
+_AGAIN = "run again; finished work is kept."
+
+
+@contextmanager
+def cluster(settings: WorkerSettings) -> Iterator[tuple[Executor, Callable[[float], None]]]:
+    """The cluster as an executor, and a function that ends a wait which would never end."""
+    client, place = _connect(settings), f"The Dask cluster at {settings.dask_address}"
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    lost = f"{place} went away. Start its scheduler and {_AGAIN}"
+    staffed = time.monotonic()
+
+    def while_idle(seconds: float) -> None:
+        nonlocal staffed
+        if client.status != "running":
+            raise UserError(lost)
+        if client.nthreads():
+            staffed = time.monotonic()
+        if min(seconds, time.monotonic() - staffed) > settings.wait_s:
+            raise UserError(
+                f"{place} has had no worker for {settings.wait_s:g} s (workers.wait_s). Add one and {_AGAIN}"
+            )
+        if seconds > settings.timeout_s:
+            raise UserError(
+                f"{place} finished no shard in {settings.timeout_s:g} s (workers.timeout_s). "
+                f"Look at its workers' logs and {_AGAIN}"
+            )
+
+    try:
+        yield client.get_executor(pure=False), while_idle
+    except KilledWorker:
+        raise UserError(
+            f"{place} lost several workers to one shard, most often for lack of memory. Give them more and {_AGAIN}"
+        ) from None
+    except (CancelledError, CommClosedError, ConnectionError):
+        raise UserError(lost) from None
+    finally:
+        client.close()
+
+
+def _connect(settings: WorkerSettings) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise UserError(
+            "workers.dask_address needs Dask. Install it with `pip install 'uaef-pipeline[cluster]'`."
+        ) from None
+    timeout = min(_CONNECT_SECONDS, settings.wait_s)
+    try:
+        return distributed.Client(settings.dask_address, timeout=timeout, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, TypeError):
+        raise UserError(
+            f"No Dask scheduler answers at {settings.dask_address}. "
+            "Start one, or correct workers.dask_address; it looks like tcp://HOST:8786."
+        ) from None
+
+
+def on_worker(project: Project, work: Callable[[Project, Task], Result]) -> Callable[[Task], Result]:
+    return partial(_checked_work, version("uaef-pipeline"), project.store.header, project, work)
+
+
+def _checked_work(
+    release: str, header: object, project: Project, work: Callable[[Project, Task], Result], task: Task
+) -> Result:
+    """Cache keys do not name the release, and a worker with a disk of its own would write shards that nobody sees."""
+    if (installed := version("uaef-pipeline")) != release:
+        raise UserError(f"A Dask worker has uaef-pipeline {installed}, and this machine {release}. Install the same.")
+    if project.store.header != header:
+        raise UserError(
+            f"A Dask worker does not see the store at {project.store.objects.location('')}. "
+            "Keep the store on S3, or mount the project at the same path on every worker."
+        )
+    return work(project, task)
