@@ -133,3 +133,14 @@ class StoredCalibration(Model):
     changed: list[str]
     """What differs between the metric as it was measured and as it is now: `version`, `judge`, `options`, `kind`."""
     is_current: bool
+
+
+class LabelSheet(Model):
+    """What `uaef sample` prints."""
+
+    path: str
+    run_id: str
+    metric: str
+    items: int
+    bands: dict[str, int]
+    """Items by their score: `failing`, `borderline`, `passing`."""

@@ -1,0 +1,77 @@
+"""Checking a metric against people's labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from uaef_pipeline.analysis.calibration_items import MetricItems
+from uaef_pipeline.analysis.calibration_labels import read_labels
+from uaef_pipeline.analysis.calibration_records import save_calibration
+from uaef_pipeline.analysis.calibration_report import calibration_of
+from uaef_pipeline.analysis.calibration_sample import BANDS, band, choose_items, label_sheet
+from uaef_pipeline.model.calibration import Calibration, LabelSheet
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+from uaef_pipeline.store.contents import RunContents
+
+
+def calibrate(
+    reference: str,
+    *,
+    metric: str,
+    labels: str | Path | Sequence[str | Path],
+    versus: str | None = None,
+    versus_run: str | None = None,
+    target: float = 0.9,
+    project_dir: str | Path | None = None,
+) -> Calibration:
+    """Measure a run's metric against label sheets, and store the result. This is `uaef calibrate`.
+
+    `versus` and `versus_run` name a second evaluator; each defaults to the first one's. `target` is the agreement
+    needed of the answers that a decision model does not escalate.
+    """
+    store = Project.open(project_dir).store
+    contents = RunContents(store, store.runs.get(reference))
+    items, second = MetricItems(contents, metric), None
+    if versus or versus_run:
+        other = RunContents(store, store.runs.get(versus_run)) if versus_run else contents
+        second = MetricItems(other, versus or metric)
+    sheets = [read_labels(Path(path)) for path in ([labels] if isinstance(labels, str | Path) else labels)]
+    found = calibration_of(
+        items,
+        [label for labelled, _ in sheets for label in labelled],
+        blank_rows=sum(blank for _, blank in sheets),
+        target=target,
+        versus=second,
+    )
+    save_calibration(store, found)
+    return found
+
+
+def sample_for_labelling(
+    reference: str,
+    *,
+    metric: str,
+    to: str | Path,
+    size: int = 100,
+    raters: Sequence[str] = (),
+    at_random: bool = False,
+    seed: int = 0,
+    project_dir: str | Path | None = None,
+) -> LabelSheet:
+    """Write a sheet that people fill in and `calibrate` reads. This is `uaef sample`."""
+    from uaef_pipeline.table_files import write_table
+
+    path = Path(to)
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise UserError(f"{path}: a label sheet is a .csv or an .xlsx file.")
+    if path.exists():
+        raise UserError(f"{path} exists, and may hold labels. Choose another name, or remove it.")
+    store = Project.open(project_dir).store
+    contents = RunContents(store, store.runs.get(reference))
+    items = MetricItems(contents, metric)
+    chosen = choose_items(items.finest(), size, seed=seed, at_random=at_random)
+    if not chosen:
+        raise UserError(f"{metric} scored nothing in the run {items.run_id}. `uaef show {items.run_id}` says why.")
+    write_table(path, [label_sheet(contents, items, chosen, raters)])
+    bands = {name: sum(band(one) == name for one in chosen) for name in BANDS}
+    return LabelSheet(path=str(path), run_id=items.run_id, metric=metric, items=len(chosen), bands=bands)
