@@ -6,7 +6,8 @@ from typing import Any
 # A name is imported on first use, so that no caller pays for parts it does not touch.
 _PUBLIC = {
     "api.evaluate": "EvaluationResult evaluate",
-    "api.runs": "get_run list_runs run set_baseline",
+    "api.export": "export_run",
+    "api.runs": "get_comparison get_run list_runs run set_baseline",
     "metrics.definition": "metric",
     "model.case": "Case CaseTurn ExpectedCall",
     "model.errors": "UserError",

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.model.run import Experiment, Run, RunSummary
 from uaef_pipeline.project import Project
+
+if TYPE_CHECKING:
+    from uaef_pipeline.model.comparison import Comparison
 
 Folder = str | Path | None
 
@@ -62,21 +66,33 @@ def list_runs(
     experiment: str | None = None,
     agent_version: str | None = None,
     dataset: str | None = None,
+    limit: int | None = None,
     project_dir: Folder = None,
 ) -> list[RunSummary]:
     """The stored runs, the most current first."""
-    return [
-        one
-        for one in Project.open(project_dir).store.runs.summaries()
-        if experiment in (None, one.experiment)
-        and agent_version in (None, one.agent_version)
-        and dataset in (None, one.dataset)
-    ]
+    runs = Project.open(project_dir).store.runs
+    return runs.summaries(runs.rows(experiment=experiment, agent_version=agent_version, dataset=dataset)[:limit])
 
 
 def get_run(reference: str, *, project_dir: Folder = None) -> Run:
     """By id, or `AGENT_VERSION/DATASET` for that pair's current run."""
     return Project.open(project_dir).store.runs.get(reference)
+
+
+def get_comparison(run: RunSummary, baseline: str | None = None, *, project_dir: Folder = None) -> "Comparison | None":
+    """The stored comparison with the named run, else with the baseline of the run's experiment."""
+    from uaef_pipeline.stages.compare import stored_comparison
+
+    project = Project.open(project_dir)
+    return stored_comparison(project, run, project.store.runs.get(baseline).run_id if baseline else None)
+
+
+def report_location(run: Run, comparison: "Comparison | None" = None, *, project_dir: Folder = None) -> str:
+    """Where the comparison's stored report is, else the run's."""
+    from uaef_pipeline.stages.report import comparison_report_location, run_report_location
+
+    project = Project.open(project_dir)
+    return comparison_report_location(project, comparison) if comparison else run_report_location(project, run)
 
 
 def set_baseline(reference: str, *, project_dir: Folder = None) -> Experiment:

@@ -6,6 +6,7 @@ import dagster as dg
 
 from uaef_pipeline.assets.evaluation import evaluation_assets, run_config
 from uaef_pipeline.assets.layout import Layout
+from uaef_pipeline.assets.results import result_assets
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
@@ -16,7 +17,7 @@ JOB = "evaluate"
 
 
 def pipeline_definitions(folder: Path, layout: Layout) -> dg.Definitions:
-    assets = evaluation_assets(layout)
+    assets = [*evaluation_assets(layout), *result_assets(layout)]
     job = dg.define_asset_job(
         layout.name(JOB),
         selection=assets,

@@ -20,7 +20,7 @@ _COMMANDS = {
     },
     "Judges": {"calibrate": "calibrate sample"},
     "Audit": {"audit": "lineage verify sql log"},
-    "Privacy and storage": {"scrub": "scrub", "storage": "delete erase copy"},
+    "Privacy and storage": {"scrub": "scrub", "storage": "delete erase copy reindex"},
     "Servers": {"dev": "dev", "serve": "serve"},
 }
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from uaef_pipeline.cli.console import AsJson, RunArgument, number, print_json, print_table, say
-from uaef_pipeline.cli.run_view import print_run
+from uaef_pipeline.cli.run_view import print_aftermath, print_run
 
 Filter = Annotated[str | None, typer.Option(help="Only the runs that have this one.")]
 
@@ -20,7 +20,9 @@ def list_(
     """List the stored runs, the most current first."""
     from uaef_pipeline.api.runs import list_runs
 
-    runs = list_runs(experiment=experiment, agent_version=agent_version, dataset=dataset)
+    runs = list_runs(
+        experiment=experiment, agent_version=agent_version, dataset=dataset, limit=None if as_json else limit + 1
+    )
     if as_json:
         print_json(runs)
         return
@@ -43,18 +45,20 @@ def list_(
         ],
     )
     if len(runs) > limit:
-        say(f"{len(runs) - limit:,} more; raise --limit to see them.", "dim")
+        say("There are more; raise --limit to see them.", "dim")
 
 
 def show(reference: RunArgument, as_json: AsJson = False) -> None:
     """Show a run, and how it compared with its baseline."""
-    from uaef_pipeline.api.runs import get_run
+    from uaef_pipeline.api.runs import get_comparison, get_run
 
     run = get_run(reference)
+    comparison = get_comparison(run)
     if as_json:
-        print_json(run.summary())
+        print_json({**dict(run.summary()), "agent": run.agent, "comparison": comparison})
     else:
         print_run(run)
+        print_aftermath(run, comparison)
 
 
 def baseline(reference: RunArgument, as_json: AsJson = False) -> None:

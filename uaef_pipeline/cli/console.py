@@ -16,6 +16,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run id, or AGENT_VERSION/DATASET.")]
 
 GATE_FAILED, NOT_CONCLUSIVE = 1, 3
+GATE_EXITS = {"pass": 0, "fail": GATE_FAILED, "inconclusive": NOT_CONCLUSIVE}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 160
 

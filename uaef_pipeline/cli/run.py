@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from uaef_pipeline.cli import options
-from uaef_pipeline.cli.console import NOT_CONCLUSIVE, AsJson, print_json, progress_bars
-from uaef_pipeline.cli.run_view import print_run
+from uaef_pipeline.cli.comparison_view import OUTCOME_STYLES
+from uaef_pipeline.cli.console import GATE_EXITS, NOT_CONCLUSIVE, AsJson, print_json, progress_bars, say
+from uaef_pipeline.cli.run_view import print_aftermath, print_run
 
 if TYPE_CHECKING:
     from uaef_pipeline.model.run import Run
@@ -33,6 +34,8 @@ def run(
     """Evaluate one agent version's traces, and compare them with the baseline."""
     from uaef_pipeline.api import runs
 
+    if gate:
+        check_gate(dataset=dataset, experiment=experiment, baseline=baseline)
     with progress_bars():
         published = runs.run(
             *paths or [],
@@ -51,10 +54,26 @@ def run(
     finish_run(published, baseline=baseline, gate=gate, as_json=as_json)
 
 
+def check_gate(*, dataset: str | None, experiment: str | None, baseline: str | None) -> None:
+    from uaef_pipeline.api.compare import require_gate
+    from uaef_pipeline.stages.plan import name_dataset
+
+    require_gate(experiment or name_dataset(dataset)[0], baseline)
+
+
 def finish_run(published: "Run", *, baseline: str | None, gate: bool, as_json: bool) -> None:
-    """Print a new run, and exit with the code that it earns."""
+    """Print a new run with its comparison, and exit with the code that it earns."""
+    from uaef_pipeline.api.compare import gate_run
+    from uaef_pipeline.api.runs import get_comparison
+
+    comparison = get_comparison(published, baseline)
+    outcome, reasons = gate_run(published, comparison) if gate else ("pass", [])
     if as_json:
-        print_json(published.summary())
+        decision = {"gate": {"outcome": outcome, "reasons": reasons}} if gate else {}
+        print_json({**dict(published.summary()), "comparison": comparison, **decision})
     else:
         print_run(published)
-    raise typer.Exit(0 if published.is_conclusive else NOT_CONCLUSIVE)
+        print_aftermath(published, comparison)
+        if gate:
+            say(f"Gate: {outcome}", f"bold {OUTCOME_STYLES[outcome]}")
+    raise typer.Exit(GATE_EXITS[outcome] or (0 if published.is_conclusive else NOT_CONCLUSIVE))

@@ -2,15 +2,19 @@
 
 from typing import TYPE_CHECKING
 
+from uaef_pipeline.cli.comparison_view import print_comparison
 from uaef_pipeline.cli.console import number, print_table, say, styled
 
 if TYPE_CHECKING:
-    from uaef_pipeline.model.run import RunSummary
+    from uaef_pipeline.model.comparison import Comparison
+    from uaef_pipeline.model.run import Run, RunSummary
 
 _SHOWN_REJECTIONS = 10
 
 
 def print_run(run: "RunSummary") -> None:
+    from uaef_pipeline.analysis.gate import describe_floor
+
     counts = run.counts
     commit = f", commit {run.git_commit[:10]}" if run.git_commit else ""
     say(f"{run.label}: {counts.traces:,} traces of {counts.cases:,} cases (run {run.run_id}{commit})", "bold")
@@ -38,12 +42,21 @@ def print_run(run: "RunSummary") -> None:
     if run.findings:
         say("Scrubbed: " + ", ".join(f"{count:,} {kind}" for kind, count in run.findings.items()), "dim")
     for missed in run.missed_floors:
-        found = "was not scored" if missed.mean is None else f"is {missed.mean:.3f}"
-        say(f"{missed.name} {found}; {'your' if missed.set_by_user else 'the default'} floor is {missed.floor:g}.")
+        say(describe_floor(missed))
     say(
         f"Overall {number(run.overall)}: {'passed' if run.passed else 'not passed'}",
         "green" if run.passed else "yellow",
     )
+
+
+def print_aftermath(run: "Run", comparison: "Comparison | None") -> None:
+    """What followed the run: its comparison with the baseline, and where its report is."""
+    from uaef_pipeline.api.runs import report_location
+
+    if comparison:
+        say()
+        print_comparison(comparison)
+    say(f"Report: {report_location(run, comparison)}")
 
 
 def _print_gaps(run: "RunSummary") -> None:

@@ -13,7 +13,7 @@ from pydantic import JsonValue
 from uaef_pipeline.metrics.comparable import comparable_question, comparable_value, words
 from uaef_pipeline.metrics.injection import find_injection
 from uaef_pipeline.metrics.tool_schemas import schema_fault
-from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.case import Case, stored_case_id
 from uaef_pipeline.model.trace import AgentTrace, TurnFacts
 
 FACTS_VERSION = 1
@@ -35,6 +35,7 @@ class FactFinder:
         if trace.key_fingerprint == self._fingerprint:
             return  # An export of this project: its text is already scrubbed, and its facts are of the original.
         trace.key_fingerprint = self._fingerprint
+        trace.case_id = trace.case_id and stored_case_id(trace.case_id, self._key)
         for turn in trace.turns:
             turn.facts = TurnFacts(
                 input_digest=self._question_digest(turn.input),
@@ -48,6 +49,7 @@ class FactFinder:
             self.add_to_case(trace.case)
 
     def add_to_case(self, case: Case) -> None:
+        case.case_id = stored_case_id(case.case_id, self._key)
         for turn in case.turns:
             turn.input_digest = self._question_digest(turn.input)
             turn.reference_words = self._word_digests(turn.expected_output) if turn.expected_output else None

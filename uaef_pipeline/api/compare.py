@@ -1,0 +1,82 @@
+"""Comparing stored runs, and the release gate."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from uaef_pipeline.analysis.assessment import check_names
+from uaef_pipeline.analysis.gate import describe_floor, floors_outcome, missed_user_floors, worst_outcome
+from uaef_pipeline.metrics.catalog import available_metrics
+from uaef_pipeline.model.comparison import Comparison, Comparisons, Outcome
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import Run, RunSummary
+from uaef_pipeline.project import Project
+from uaef_pipeline.stages.compare import baseline_for, compare_pair
+
+RunReference = str | RunSummary
+_NOTHING_TO_GATE = (
+    "--gate has nothing to decide by: the experiment {experiment} has no other run as its baseline, and uaef.yaml sets "
+    "no `thresholds`. Evaluate the baseline first, name one with --baseline, or set a floor."
+)
+
+
+def compare_runs(
+    baseline: RunReference,
+    *candidates: RunReference,
+    threshold: float | None = None,
+    project_dir: str | Path | None = None,
+) -> Comparisons:
+    """Compare each candidate with the baseline. Given one run, compare it with its experiment's baseline."""
+    project = Project.open(project_dir)
+    if threshold is not None:
+        if not 0 <= threshold <= 100:
+            raise UserError(f"The threshold is a percentage from 0 to 100, not {threshold}.")
+        compare = project.settings.compare.model_copy(update={"threshold": threshold})
+        project = replace(project, settings=project.settings.model_copy(update={"compare": compare}))
+    first, *rest = (
+        project.store.runs.get(one if isinstance(one, str) else one.run_id) for one in (baseline, *candidates)
+    )
+    if not rest:
+        own = baseline_for(project, first)
+        if own is None:
+            raise UserError(f"{first.label} is its experiment's baseline. Name a second run to compare with it.")
+        first, rest = own, [first]
+    _check_setting_names(project, [first, *rest])
+    comparisons = [compare_pair(project, first, candidate) for candidate in rest]
+    outcome = worst_outcome(comparison.outcome for comparison in comparisons)
+    return Comparisons(baseline=first.run_id, outcome=outcome, comparisons=comparisons)
+
+
+def _check_setting_names(project: Project, runs: list[Run]) -> None:
+    settings = project.settings
+    named = {
+        "thresholds": settings.thresholds,
+        "compare.thresholds": settings.compare.thresholds,
+        "compare.gate_metrics": settings.compare.gate_metrics or [],
+    }
+    if any(named.values()):
+        known = [*available_metrics(project), *(name for run in runs for name in (*run.metrics, *run.dimensions))]
+        for place, names in named.items():
+            check_names(place, names, known)
+
+
+def require_gate(experiment: str, baseline: str | None, *, project_dir: str | Path | None = None) -> None:
+    """Refuse, before any work, a gate that could only pass."""
+    project = Project.open(project_dir)
+    if not (baseline or project.settings.thresholds or project.store.runs.experiment(experiment).baseline):
+        raise UserError(_NOTHING_TO_GATE.format(experiment=experiment))
+
+
+def gate_run(
+    run: RunSummary, comparison: Comparison | None, *, project_dir: str | Path | None = None
+) -> tuple[Outcome, list[str]]:
+    """The gate's outcome and reasons, from the comparison or else from the user's floors. The decision is logged."""
+    project = Project.open(project_dir)
+    if comparison:
+        outcome, reasons = comparison.outcome, comparison.reasons
+    elif project.settings.thresholds:
+        missed = missed_user_floors(run, project.settings.thresholds)
+        outcome, reasons = floors_outcome(missed), [describe_floor(one) for one in missed]
+    else:
+        raise UserError(_NOTHING_TO_GATE.format(experiment=run.experiment))
+    project.store.log.append("gate", run.run_id, outcome=outcome, baseline=comparison.baseline if comparison else None)
+    return outcome, reasons

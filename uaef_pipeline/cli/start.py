@@ -1,0 +1,60 @@
+"""`uaef demo` and `init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from uaef_pipeline.cli.comparison_view import print_comparison
+from uaef_pipeline.cli.console import AsJson, print_json, progress_bars, say
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to make the project.")] = Path("uaef-demo"),
+    as_json: AsJson = False,
+) -> None:
+    """Make an example project, evaluate two versions of its agent, and compare them."""
+    from uaef_pipeline.api.start import run_demo
+
+    with progress_bars():
+        story = run_demo(folder)
+    if as_json:
+        runs = [story.baseline.summary(), story.candidate.summary()]
+        print_json({"runs": runs, "comparison": story.comparison, "reports": story.reports})
+        return
+    say(f"A shop's support agent (its model is scripted) answered {story.baseline.counts.cases} customers, twice.")
+    say("Version 2 has a shorter system prompt. Is it as good?")
+    say()
+    print_comparison(story.comparison)
+    say()
+    if story.patterns:
+        say(f"Why: {story.patterns[0].text}", "bold")
+    if findings := story.baseline.findings:
+        say(f"Scrubbed before storing: {', '.join(kind.lower().replace('_', ' ') for kind in findings)}.")
+    say(f"Report: {story.reports[0]}")
+    say(f"Next: cd {shlex.quote(str(folder))}, then `uaef serve` (web app) or `uaef dev` (Dagster).")
+
+
+def init(
+    aws: Annotated[bool, typer.Option("--aws", help="Create the bucket and table that the settings name.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a commented uaef.yaml and the project's folders."""
+    from uaef_pipeline.api.start import init_project
+    from uaef_pipeline.api.storage import create_aws_store
+    from uaef_pipeline.project import Project
+
+    in_aws = create_aws_store(Project.open()) if aws else []
+    created = init_project()
+    if as_json:
+        print_json({"created": created, "aws": in_aws})
+        return
+    for line in in_aws:
+        say(line)
+    say(
+        f"Created {', '.join(name.split('/.')[0] for name in created)}."
+        if created
+        else "The project is set up already."
+    )
+    say("Next: uaef run TRACES --agent-version v1")
