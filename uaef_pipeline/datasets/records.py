@@ -59,7 +59,8 @@ def table_of_records(
 
 def _documents(text: str, name: str) -> Numbered:
     """Each JSON value with its line: one for JSON, many for JSON Lines, whatever the extension says."""
-    decoder, documents = json.JSONDecoder(parse_float=_WrittenNumber), []
+    decoder = json.JSONDecoder(parse_float=_WrittenNumber)
+    documents: Numbered = []
     position, counted, line = 0, 0, 1
     while True:
         while position < len(text) and (text[position].isspace() or text[position] == "\ufeff"):

@@ -5,6 +5,8 @@ import posixpath
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
+from typing import Any
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -61,12 +63,13 @@ def _sheet_titles(workbook: CalamineWorkbook, name: str, wanted: str | None) -> 
 
 def _rows(workbook: CalamineWorkbook, title: str, formats: dict[Position, str]) -> list[Row]:
     sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
+    stored: Sequence[Sequence[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     grid = [
         [
             value.value if isinstance(value, CellError) else shown_text(value, formats.get((row, column)))
             for column, value in enumerate(values)
         ]
-        for row, values in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+        for row, values in enumerate(stored)
     ]
     # A cell merged downwards, such as a session's id beside its turns, speaks for each of its rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:

@@ -1,13 +1,55 @@
 """Traces that the product fetches or records itself."""
 
-from pydantic import Field
+from typing import Literal
+
+from pydantic import Field, JsonValue
 
 from uaef_pipeline.model.base import StrictModel
 
 
 class AgentSettings(StrictModel):
-    target: str = Field(description="An HTTP endpoint, an AgentCore runtime ARN, a Bedrock agent or `module:function`.")
+    target: str = Field(
+        description="An HTTP endpoint, an AgentCore runtime ARN, a Bedrock agent alias ARN or `module:function`."
+    )
+    headers: dict[str, str] = Field(
+        default_factory=dict, description="HTTP headers. `${NAME}` stands for an environment variable."
+    )
+    body: dict[str, JsonValue] | None = Field(
+        None,
+        description="The request's body, with `{{query}}`, `{{session_id}}`, `{{turn_id}}`, `{{case_id}}` and "
+        "`{{trial}}` in its texts.",
+    )
+    answer_field: str | None = Field(None, description="Where a JSON reply holds its answer, such as `data.reply`.")
+    timeout_s: float = Field(
+        120, gt=0, le=86400, description="Seconds that one call may take, its whole reply included."
+    )
+    concurrency: int = Field(8, ge=1, le=256, description="Conversations held at the same time.")
+
+
+class PullSettings(StrictModel):
+    source: Literal["langfuse", "agentcore"] = Field(description="The service that recorded the traces.")
+    host: str | None = Field(None, description="Langfuse's address; by default `LANGFUSE_BASE_URL` or `LANGFUSE_HOST`.")
+    runtime: str | None = Field(None, description="The AgentCore runtime's ARN or id, or its endpoint's ARN.")
+    version_field: str | None = Field(
+        None, description="The field that holds the agent version, such as `release` or `service.version`."
+    )
+    agent_version: str | None = Field(None, description="The version of conversations that do not state theirs.")
+    where: dict[str, str] = Field(
+        default_factory=dict, description="Fields and the values that they must have, such as `environment: prod`."
+    )
+    sample: float = Field(1, gt=0, le=1, description="The share of conversations to take; always the same ones.")
+    limit: int | None = Field(None, ge=1, description="The most conversations to take of a pull's time window.")
+    settle_minutes: float = Field(
+        10, ge=0, le=10080, description="A conversation waits for the next pull until it has been quiet this long."
+    )
+    late_hours: float = Field(
+        6, ge=0, le=8760, description="How far before the last pull a scheduled one looks again, for late data."
+    )
+    scheduled: bool = Field(True, description="Whether the schedule pulls it.")
 
 
 class SourceKeys(StrictModel):
     agents: dict[str, AgentSettings] = Field(default_factory=dict, description="Agents that can be called, by name.")
+    pull: dict[str, PullSettings] = Field(
+        default_factory=dict, description="Live traffic to fetch, by the name of the experiment that it goes to."
+    )

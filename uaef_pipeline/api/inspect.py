@@ -1,0 +1,194 @@
+"""How dataset and trace files are read. Nothing is stored, and no cell or message is quoted."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from uaef_pipeline.adapters import find_sources, split_sources
+from uaef_pipeline.datasets import EXTENSIONS
+from uaef_pipeline.datasets.cases import CaseRows
+from uaef_pipeline.datasets.reading import read_case_rows
+from uaef_pipeline.datasets.roles import checked_choices
+from uaef_pipeline.datasets.tables import NoHeaderError
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import RejectedRecord, SourceFile
+from uaef_pipeline.model.trace import AgentTrace, Rejection
+from uaef_pipeline.project import Project
+
+_SPREADSHEETS = (".csv", ".tsv", ".xlsx")
+_REJECTIONS_KEPT = 1000
+_CONTENTS: dict[str, Callable[[AgentTrace], object]] = {
+    "case id": lambda trace: trace.case_id,
+    "question": lambda trace: trace.question,
+    "answer": lambda trace: trace.output,
+    "tool calls": lambda trace: trace.tool_calls,
+    "declared tools": lambda trace: trace.tools,
+    "hand-offs": lambda trace: any(turn.handoffs for turn in trace.turns),
+    "reasoning": lambda trace: any(step.kind == "reasoning" for turn in trace.turns for step in turn.steps),
+    "retrieved context": lambda trace: any(turn.passages for turn in trace.turns),
+    "model": lambda trace: trace.model,
+    "tokens": lambda trace: trace.input_tokens is not None or trace.output_tokens is not None,
+    "timings": lambda trace: trace.latency_ms is not None,
+    "cost": lambda trace: trace.cost_usd is not None,
+    "recorded scores": lambda trace: trace.scores,
+    "expectations": lambda trace: trace.case,
+    "agent errors": lambda trace: trace.failure,
+}
+
+
+class ColumnReading(Model):
+    name: str
+    role: str | None
+    """None for a column that is not used."""
+    filled: int
+
+
+class DatasetReading(Model):
+    path: str
+    table: str
+    """The path, with the sheet in a workbook."""
+    rows: int
+    cases: int = 0
+    conversations: int = 0
+    """Cases of more than one turn."""
+    columns: list[ColumnReading]
+    problem: str | None = None
+    """Why the rows could not become cases."""
+
+
+class TraceReading(Model):
+    files: list[str]
+    adapters: dict[str, int]
+    traces: int
+    turns: int
+    holds: dict[str, int]
+    """How many traces hold tokens, timings, tool calls and so on."""
+    tools: dict[str, int]
+    """Calls by tool."""
+    rejected: int
+    rejections: list[RejectedRecord]
+
+
+class Inspection(Model):
+    datasets: list[DatasetReading] = Field(default_factory=list)
+    traces: TraceReading | None = None
+    problems: list[str] = Field(default_factory=list)
+    """One message for each file that a run would refuse."""
+
+
+def inspect(
+    *paths: str | Path,
+    columns: Mapping[str, str] | None = None,
+    format: str | None = None,
+    project_dir: str | Path | None = None,
+) -> Inspection:
+    """Tell datasets from traces, and say how each is read. Trace files are read together. This is `uaef inspect`."""
+    project = Project.open(project_dir)
+    project = project.with_settings(project.settings.model_copy(update={"format": format or project.settings.format}))
+    checked_choices(columns)
+    sources = find_sources([str(path) for path in paths], project)
+    if not sources:
+        raise UserError(f"There are no files in {', '.join(map(str, paths))}.")
+    inspection = Inspection()
+    tables = [source for source in sources if Path(source.path).suffix.lower() in _SPREADSHEETS]
+    others = [source for source in sources if source not in tables]
+    for source in tables:
+        # A table that also has the agent's answers is both a dataset and traces.
+        if _trace_problem(source, project) is None:
+            others.append(source)
+        _add_dataset(inspection, source, columns, None)
+    try:
+        inspection.traces = _read_traces(others, project)
+    except UserError:
+        problems = [(source, _trace_problem(source, project)) for source in others]
+        inspection.traces = _read_traces([source for source, problem in problems if problem is None], project)
+        for source, problem in problems:
+            if problem is not None:
+                _add_dataset(inspection, source, columns, problem)
+    return inspection
+
+
+def inspect_dataset(
+    path: str | Path, columns: Mapping[str, str] | None = None, name: str | None = None
+) -> DatasetReading:
+    """How one file is read as a dataset. `name` stands for it in messages."""
+    reading = _dataset_reading(read_case_rows(Path(path), columns, name=name), name or str(path))
+    if reading.problem:
+        raise UserError(reading.problem)
+    return reading
+
+
+def _add_dataset(
+    inspection: Inspection, source: SourceFile, columns: Mapping[str, str] | None, as_traces: str | None
+) -> None:
+    """`as_traces` is why the file could not be read as traces, where it might have been some."""
+    if as_traces and Path(source.path).suffix.lower() not in EXTENSIONS:
+        inspection.problems.append(as_traces)
+        return
+    try:
+        reading = _dataset_reading(read_case_rows(Path(source.location), columns, name=source.path), source.path)
+    except UserError as error:
+        is_neither = as_traces and isinstance(error, NoHeaderError)
+        inspection.problems.append(f"{as_traces}\nNor is it a dataset. {error}" if is_neither else str(error))
+    else:
+        inspection.datasets.append(reading)
+        inspection.problems += [reading.problem] if reading.problem else []
+
+
+def _dataset_reading(rows: CaseRows, path: str) -> DatasetReading:
+    table, columns = rows.table, []
+    for position, title in enumerate(table.header):
+        filled = sum(bool(row.cells[position]) for row in table.rows)
+        role = ", ".join(role for role, column in rows.roles.items() if column == position) or None
+        if title or filled:
+            columns.append(ColumnReading(name=title or f"(column {position + 1})", role=role, filled=filled))
+    reading = DatasetReading(path=path, table=table.name, rows=len(table.rows), columns=columns)
+    try:
+        cases = rows.cases()
+    except UserError as error:
+        reading.problem = str(error)
+    else:
+        reading.cases, reading.conversations = len(cases), sum(len(case.turns) > 1 for case in cases)
+    return reading
+
+
+def _trace_problem(source: SourceFile, project: Project) -> str | None:
+    try:
+        _read_traces([source], project)
+    except UserError as error:
+        return str(error)
+    return None
+
+
+def _read_traces(sources: Sequence[SourceFile], project: Project) -> TraceReading | None:
+    if not sources:
+        return None
+    paths = {source.sha256: source.path for source in sources}
+    adapters, tools, holds = Counter[str](), Counter[str](), Counter(dict.fromkeys(_CONTENTS, 0))
+    rejections: list[RejectedRecord] = []
+    turns = rejected = 0
+    with split_sources(sources, project) as pieces:
+        for record in (record for piece in pieces for record in piece.read(project)):
+            if isinstance(record, Rejection):
+                rejected += 1
+                if len(rejections) < _REJECTIONS_KEPT:
+                    path, line = paths[record.origin.sha256], record.origin.line
+                    rejections.append(RejectedRecord(path=path, line=line, reason=record.reason))
+                continue
+            turns += len(record.turns)
+            adapters[record.adapter or "unknown"] += 1
+            tools.update(call.name for call in record.tool_calls)
+            holds.update(name for name, has in _CONTENTS.items() if has(record))
+    return TraceReading(
+        files=list(paths.values()),
+        adapters=dict(adapters.most_common()),
+        traces=adapters.total(),
+        turns=turns,
+        holds=dict(holds),
+        tools=dict(tools.most_common()),
+        rejected=rejected,
+        rejections=rejections,
+    )

@@ -1,0 +1,76 @@
+"""`uaef inspect`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from uaef_pipeline.cli import options
+from uaef_pipeline.cli.console import NOT_CONCLUSIVE, AsJson, print_json, print_table, say, styled
+from uaef_pipeline.model.errors import UserError
+
+if TYPE_CHECKING:
+    from uaef_pipeline.api.inspect import DatasetReading, TraceReading
+
+_LISTED = 10
+
+
+def inspect(
+    paths: Annotated[list[str], typer.Argument(help="Trace or dataset files, or folders of them.")],
+    columns: options.Columns = None,
+    format: options.Format = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how trace or dataset files are read. Nothing is stored."""
+    from uaef_pipeline.api import inspect as api
+
+    inspection = api.inspect(*paths, columns=options.column_roles(columns), format=format)
+    if as_json:
+        print_json(inspection)
+    else:
+        for dataset in inspection.datasets:
+            _print_dataset(dataset)
+        if inspection.traces:
+            _print_traces(inspection.traces)
+    if inspection.problems:
+        raise UserError("\n".join(inspection.problems))
+    raise typer.Exit(NOT_CONCLUSIVE if inspection.traces and inspection.traces.rejected else 0)
+
+
+def _print_dataset(dataset: "DatasetReading") -> None:
+    counts = [_counted(dataset.rows, "row")]
+    if not dataset.problem:
+        counts.append(_counted(dataset.cases, "case"))
+    if dataset.conversations:
+        counts.append(f"{dataset.conversations:,} with several turns")
+    say(f"Dataset {dataset.table}: {', '.join(counts)}", "bold")
+    rows = [(one.name, one.role or styled("not used", "dim"), f"{one.filled:,}") for one in dataset.columns]
+    print_table(["Column", "Role", ">Filled"], rows)
+    if not all(column.role for column in dataset.columns):
+        say("Give a column a role with --column ROLE=NAME.", "dim")
+    say()
+
+
+def _print_traces(reading: "TraceReading") -> None:
+    files = reading.files[0] if len(reading.files) == 1 else _counted(len(reading.files), "file")
+    counts = f"{_counted(reading.traces, 'trace')}, {_counted(reading.turns, 'turn')}, {reading.rejected:,} rejected"
+    say(f"Traces in {files}: {counts}", "bold")
+    if reading.traces:
+        say(f"Read as: {_most_common(reading.adapters)}")
+        print_table(["Holds", ">Traces"], [(name, f"{count:,}") for name, count in reading.holds.items() if count])
+        if absent := [name for name, count in reading.holds.items() if not count]:
+            say(f"None has: {', '.join(absent)}", "dim")
+    if reading.tools:
+        say(f"Tools called: {_most_common(reading.tools)}")
+    for rejection in reading.rejections[:_LISTED]:
+        say(f"Rejected {rejection.path}, line {rejection.line}: {rejection.reason}", "yellow")
+    if reading.rejected > _LISTED:
+        say(f"... and {reading.rejected - _LISTED:,} more; --json lists the first thousand.", "yellow")
+
+
+def _most_common(counts: dict[str, int]) -> str:
+    listed = ", ".join(f"{name} ({count:,})" for name, count in list(counts.items())[:_LISTED])
+    return listed if len(counts) <= _LISTED else f"{listed} and {len(counts) - _LISTED:,} more"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

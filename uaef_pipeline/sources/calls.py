@@ -1,0 +1,76 @@
+"""What is sent to an agent, and the ways in which a call can end without a reply."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from uaef_pipeline.model.errors import UserError, did_you_mean
+
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+DEFAULT_BODY: dict[str, JsonValue] = {"query": "{{query}}", "session_id": "{{session_id}}", "turn_id": "{{turn_id}}"}
+
+
+class Question(NamedTuple):
+    query: str
+    session_id: str
+    turn_id: int
+    """Counts from 1."""
+    case_id: str
+    trial: int
+
+
+Agent = Callable[[Question], Any]
+"""Gives the reply as text, parsed JSON, a framework's object, or `Events`."""
+
+
+class Events(list[Any]):
+    """The parts of a streamed reply."""
+
+
+class NotReached(UserError):
+    """The agent surely did not get the call, so it may be sent again, up to `attempts` times in all."""
+
+    def __init__(self, message: str, *, attempts: int = 1, retry_after: str | None = None) -> None:
+        super().__init__(message)
+        self.attempts, self.retry_after = attempts, retry_after
+
+
+class AgentFailed(Exception):
+    """The agent got the call, or may have. The text goes into the trace, where it is scrubbed."""
+
+    def __init__(self, message: str, *, refusal: str | None = None) -> None:
+        """`refusal` is set when the request itself was turned down. It says so without quoting the reply."""
+        super().__init__(message)
+        self.refusal = refusal
+
+
+def timed_out(timeout_s: float) -> AgentFailed:
+    return AgentFailed(f"The agent timed out: no complete reply within {timeout_s:g} s.")
+
+
+def filled(template: JsonValue, question: Question) -> JsonValue:
+    """Fills in parsed JSON, in one pass, so that no question can break out of its text or name a placeholder."""
+    if isinstance(template, dict):
+        return {key: filled(value, question) for key, value in template.items()}
+    if isinstance(template, list):
+        return [filled(item, question) for item in template]
+    if not isinstance(template, str):
+        return template
+    values: dict[str, JsonValue] = question._asdict()
+    if whole := _PLACEHOLDER.fullmatch(template):
+        return values[whole[1]]
+    return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
+
+
+def check_template(template: dict[str, JsonValue]) -> None:
+    names = _PLACEHOLDER.findall(repr(template))
+    for name in names:
+        if name not in Question._fields:
+            raise UserError(
+                f"The body template has {{{{{name}}}}}, which is none of {', '.join(Question._fields)}."
+                + did_you_mean(name, Question._fields)
+            )
+    if "query" not in names:
+        raise UserError('The body template never sends the question. Add it, as in {"prompt": "{{query}}"}.')
