@@ -57,7 +57,7 @@ def interval(case_means: Floats) -> tuple[float, float]:
     count = len(case_means) + 2 * imagined
     centre = (math.fsum(case_means) + imagined) / count
     variance = (math.fsum(case_means**2) + imagined) / count - centre**2
-    half_width = Z_95 * math.sqrt(variance / count)
+    half_width = Z_95 * math.sqrt(variance / (count - 1))
     return round(max(0.0, centre - half_width), 12), round(min(1.0, centre + half_width), 12)
 
 
