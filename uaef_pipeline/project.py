@@ -54,10 +54,14 @@ class Project:
     """For the store's bucket, in place of one that AWS's usual variables and files set up."""
 
     @classmethod
-    def open(cls, folder: str | Path | None = None, *, s3_client: "S3Client | None" = None) -> Self:
+    def open(
+        cls, folder: str | Path | None = None, *, s3_client: "S3Client | None" = None, environment: bool = True
+    ) -> Self:
+        """Without `environment`, only `uaef.yaml` names the store: the variables speak of one project, not two."""
         root = project_root(folder)
         path = root / SETTINGS_FILE
-        return cls(root, _with_environment(read_yaml(path, Settings) if path.exists() else Settings()), s3_client)
+        settings = read_yaml(path, Settings) if path.exists() else Settings()
+        return cls(root, _with_environment(settings) if environment else settings, s3_client)
 
     def with_settings(self, settings: Settings) -> Self:
         """The project under other settings, such as a plan's. The store and the workers stay this machine's."""

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.model.names import checked_name
@@ -13,7 +14,10 @@ from uaef_pipeline.store.index import IndexEntry, IndexRow, Recency, RunIndex, i
 from uaef_pipeline.store.keys import name_in, recency_key, run_key, shard_key, shards_of
 from uaef_pipeline.store.log import Log
 from uaef_pipeline.store.objects import Damaged, Objects, RemovedMeanwhile, concurrently
-from uaef_pipeline.store.tombstones import PLACE_COLUMNS, Tombstones, place_mark
+from uaef_pipeline.store.tombstones import PLACE_COLUMNS, Tombstones
+
+if TYPE_CHECKING:
+    from uaef_pipeline.store.shards import Shards
 
 RUN_ID_LENGTH = 16
 _RUN_ID = re.compile(rf"[0-9a-f]{{{RUN_ID_LENGTH}}}")
@@ -149,6 +153,13 @@ class Runs:
     def choose(self, experiment: Experiment) -> None:
         self._documents.put(f"experiments/{checked_name(experiment.name, 'an experiment')}.json", experiment)
 
+    def holds_erased(self, run: Run, objects: Objects) -> bool:
+        """Whether the run, whose shards are among those objects, has a trace that this store has erased."""
+        erased = self._tombstones.erased()
+        return bool(erased.marks) and any(
+            any(erased.rows(_shards(objects).read(shard, PLACE_COLUMNS))) for shard in run.traces.shards
+        )
+
     def _check_shards(self, run: Run, digests: set[str]) -> None:
         if not self._claims.await_release("removing", digests):
             raise UserError(
@@ -160,15 +171,11 @@ class Runs:
             if not present:
                 place = self._objects.location(key)
                 raise RemovedMeanwhile(f"The shard {place} was deleted meanwhile, so nothing was published. Run again.")
-        erased = self._tombstones.erased().marks
-        # With every score cached, a re-evaluation has not read its traces, and would not notice damage.
-        if erased or run.supersedes:
-            from uaef_pipeline.store.shards import Shards
-
+        if self.holds_erased(run, self._objects):
+            raise RemovedMeanwhile("Some of the traces were erased meanwhile, so nothing was published. Run again.")
+        if run.supersedes:  # With every score cached, it has not read its traces, and would not notice damage.
             for shard in run.traces.shards:
-                places = Shards(self._objects).read(shard, PLACE_COLUMNS).to_pydict().values()
-                if not erased.isdisjoint(map(place_mark, *places)):
-                    raise RemovedMeanwhile("Some of the traces were erased meanwhile, so nothing was published.")
+                _shards(self._objects).content(shard)
 
     def _put_once(self, run: Run) -> Run:
         if self._documents.put_if_absent(run_key(run.run_id), run):
@@ -204,3 +211,9 @@ def _entry(run: Run, recency: Recency) -> IndexEntry:
     summary = run.summary()
     summary.rejections = summary.rejections[:_LISTED_REJECTIONS]
     return IndexEntry(run=summary, recency=recency)
+
+
+def _shards(objects: Objects) -> "Shards":
+    from uaef_pipeline.store.shards import Shards  # Listing runs does without Arrow.
+
+    return Shards(objects)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -14,6 +15,9 @@ from uaef_pipeline.model.run import Run, SourceFile
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.store.documents import Documents
 from uaef_pipeline.store.objects import Objects
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _RUNS, _ERASURES, _TRACE_IDS = "tombstones/runs/", "tombstones/erasures/", "tombstones/trace-ids/"
 PLACE_COLUMNS = ["trace_id", "source_sha256", "source_line"]
@@ -42,7 +46,7 @@ def _mark(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="backslashreplace")).hexdigest()[:24]
 
 
-def place_mark(trace_id: str, source_sha256: str | None, source_line: int | None) -> str:
+def _place_mark(trace_id: str, source_sha256: str | None, source_line: int | None) -> str:
     return _mark("place", trace_id, source_sha256, source_line)
 
 
@@ -53,7 +57,7 @@ def marks_of(record: AgentTrace | Case) -> set[str]:
     origin = record.origin
     marks = {
         _mark("trace", record.model_dump_json(exclude={"trace_id", "origin", "adapter"}, exclude_defaults=True)),
-        place_mark(record.trace_id, origin and origin.sha256, origin.line if origin else None),
+        _place_mark(record.trace_id, origin and origin.sha256, origin.line if origin else None),
     }
     # An id alone may be as plain as "1", and another file's "1" is someone else.
     return marks | {_mark("start", record.trace_id, record.started_at.timestamp())} if record.started_at else marks
@@ -67,6 +71,11 @@ class Erased:
 
     def __contains__(self, record: AgentTrace | Case) -> bool:
         return bool(self.marks) and not self.marks.isdisjoint(marks_of(record))
+
+    def rows(self, traces: "pa.Table") -> list[bool]:
+        """For each row of stored traces, whether it was erased. Only `PLACE_COLUMNS` are needed."""
+        places = traces.select(PLACE_COLUMNS).to_pydict().values()
+        return [mark in self.marks for mark in map(_place_mark, *places)]
 
 
 @dataclass(frozen=True)
@@ -118,8 +127,9 @@ class Tombstones:
             self._objects.delete(f"{_RUNS}{run.run_id}.json")
 
     def record_ids(self, name: str, trace_ids: Iterable[str]) -> None:
+        """The first list stands: a deletion that is resumed can no longer read all the traces."""
         if marks := sorted({_mark("id", trace_id) for trace_id in trace_ids}):
-            self._documents.put(f"{_TRACE_IDS}{name}.json", _Marks(marks=marks))
+            self._documents.put_if_absent(f"{_TRACE_IDS}{name}.json", _Marks(marks=marks))
 
     def record_erasure(self, marks: set[str], trace_ids: Iterable[str]) -> None:
         name = content_hash(sorted(marks))[:32]

@@ -1,0 +1,108 @@
+"""Deleting runs, erasing a person, copying between stores, and setting a store up on AWS."""
+
+from pathlib import Path
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+from uaef_pipeline.stages.erase import AffectedRun, erase_person, find_person
+from uaef_pipeline.store.copying import Copied, copy_between
+from uaef_pipeline.store.removal import Swept, retire, retired_runs, sweep
+from uaef_pipeline.store.usage import stored_runs
+
+Folder = str | Path | None
+
+
+class Deletion(Swept):
+    run_id: str
+    label: str
+    new_baseline: str | None = None
+    """If the run was its experiment's baseline, the run that serves now."""
+
+
+class Erasure(Swept):
+    traces: int
+    cases: int
+    runs: list[AffectedRun]
+    named_in: list[str]
+    """Runs whose own names, file paths or agent description hold the value. Only deleting them removes that."""
+
+
+def delete_run(reference: str, *, project_dir: Folder = None) -> Deletion:
+    """Remove a run and whatever only it used. The user's own files stay."""
+    store = Project.open(project_dir).store
+    # Repeating an interrupted `uaef delete v1/tasks` finishes it, rather than taking the next run of that name.
+    unfinished = (run for run in retired_runs(store) if reference == run.label or reference in _starts(run.run_id))
+    run = next(unfinished, None) or store.runs.get(reference)
+    was_baseline = store.runs.experiment(run.experiment).baseline == run.run_id
+    if store.runs.find(run.run_id):
+        store.log.append("delete", run.run_id, run=run.label)
+        retire(store, run)
+    swept = sweep(store)
+    baseline = store.runs.experiment(run.experiment).baseline if was_baseline else None
+    return Deletion(run_id=run.run_id, label=run.label, new_baseline=baseline, **dict(swept))
+
+
+def _starts(run_id: str) -> set[str]:
+    return {run_id[:length] for length in range(4, len(run_id) + 1)}
+
+
+def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> Erasure:
+    """Remove every stored trace and dataset row that mentions the value, such as an email address or a customer id.
+
+    Each affected run is replaced by one with its other traces. The value itself is written nowhere.
+    """
+    from uaef_pipeline.privacy import pseudonyms_of
+    from uaef_pipeline.stages.mentions import Mentions
+    from uaef_pipeline.stages.refresh import comparisons_naming, store_results_again
+
+    project = Project.open(project_dir)
+    store, value = project.store, value.strip()
+    if store.header is None:
+        raise UserError(f"The store at {store.objects.location('')} is empty. Is this the right project folder?")
+    mentions = Mentions(value, pseudonyms_of(project, project.scrub_key, value))
+    found = find_person(store, mentions)
+    runs, swept = found.runs, Swept()
+    if not dry_run:
+        compared = comparisons_naming(store, {run.run_id for run in runs})
+        runs, swept = erase_person(project, mentions, found)
+        store.log.append("erase", traces=len(found.trace_ids), runs=len(runs))
+        store_results_again(project, {run.run_id: run.replaced_by for run in runs}, compared)
+    successors = {run.run_id: run.run_id if dry_run else run.replaced_by for run in runs}
+    return Erasure(
+        traces=len(found.trace_ids),
+        cases=len(set().union(*found.case_ids.values())),
+        runs=runs,
+        named_in=[now for run_id in found.named_in if (now := successors.get(run_id, run_id))],
+        **dict(swept),
+    )
+
+
+def copy_runs(*references: str, to: str | Path, project_dir: Folder = None) -> Copied:
+    """Copy runs, or with none named all of them, to the store of the project in the folder `to`."""
+    source = Project.open(project_dir).store
+    target = Project.open(to, environment=False)
+    runs = [source.runs.get(reference) for reference in references] or stored_runs(source)
+    target.create_state_folder()
+    return copy_between(source, target.store, runs, restore_deleted=bool(references))
+
+
+def rebuild_index(*, project_dir: Folder = None) -> int:
+    """Write the run index afresh from the stored runs, and return how many there are."""
+    return Project.open(project_dir).store.runs.rebuild_index()
+
+
+def create_aws_store(project: Project) -> list[str]:
+    """Create the bucket and table that the settings name, private and encrypted. Returns what to tell the user."""
+    from uaef_pipeline.store.aws import aws_client
+    from uaef_pipeline.store.provisioning import create_bucket, create_table
+    from uaef_pipeline.store.store import bucket_and_table
+
+    bucket, table = bucket_and_table(project.settings.store)
+    s3, dynamodb = project.s3_client or aws_client("s3"), aws_client("dynamodb")
+    notes = [*create_bucket(s3, bucket), *create_table(dynamodb, table)]
+    if project.store.header is None:
+        notes.append(
+            "No scrub key is made for a shared store. Make one with `openssl rand -hex 32`, keep it with your "
+            "secrets, and set it as UAEF_SCRUB_KEY on every machine."
+        )
+    return notes

@@ -1,0 +1,123 @@
+"""`uaef delete`, `erase`, `copy` and `reindex`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from uaef_pipeline.cli.console import NOT_CONCLUSIVE, AsJson, RunArgument, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from uaef_pipeline.api.storage import Erasure
+    from uaef_pipeline.store.removal import Swept
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first. Only a terminal is ever asked.")]
+
+
+def _may_ask(yes: bool, as_json: bool) -> bool:
+    return not yes and not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def delete(reference: RunArgument, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Remove a run and whatever only it used, for good."""
+    from uaef_pipeline.api.storage import delete_run
+
+    if _may_ask(yes, as_json):
+        typer.confirm(f"Delete {reference} for good?", abort=True)
+    deletion = delete_run(reference)
+    if as_json:
+        print_json(deletion)
+    else:
+        say(f"Deleted {deletion.label} ({deletion.run_id}), with {_swept(deletion)}.")
+        if deletion.new_baseline:
+            say(f"It was its experiment's baseline, which is now {deletion.new_baseline}.")
+    _exit_if_unfinished(deletion)
+
+
+def erase(
+    value: Annotated[
+        str, typer.Argument(help="An email address, phone number, full name or id; - reads it from input.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove one person's traces from every run, for good."""
+    from uaef_pipeline.api import storage
+
+    value = sys.stdin.readline() if value == "-" else value
+    if not dry_run and _may_ask(yes, as_json):
+        preview = storage.erase(value, dry_run=True)
+        if preview.traces or preview.cases:
+            _print_erasure(preview, dry_run=True)
+            typer.confirm("Erase them for good?", abort=True)
+    erasure = storage.erase(value, dry_run=dry_run)
+    if as_json:
+        print_json(erasure)
+    else:
+        _print_erasure(erasure, dry_run=dry_run)
+    _exit_if_unfinished(erasure)
+
+
+def _print_erasure(erasure: "Erasure", *, dry_run: bool) -> None:
+    found = f"{_count(erasure.traces, 'trace')} and {_count(erasure.cases, 'dataset case')}"
+    if not erasure.traces and not erasure.cases:
+        say("No stored trace or dataset case mentions that value.")
+    elif dry_run:
+        say(f"Erasing would remove {found}.")
+    else:
+        say(f"Erased {found}, with {_swept(erasure)}. Your own files are unchanged.")
+    if erasure.runs:
+        nothing_left = "" if dry_run else "no trace is left"
+        print_table(
+            ["Run", "Version/dataset", ">Traces erased", "" if dry_run else "Replaced by"],
+            [[run.run_id, run.label, f"{run.traces:,}", run.replaced_by or nothing_left] for run in erasure.runs],
+        )
+    if erasure.named_in:
+        runs = ", ".join(erasure.named_in)
+        say(f"The value is also in the names, file paths or agent description of {runs}. Delete those to remove it.")
+
+
+def _swept(swept: "Swept") -> str:
+    shards, verdicts = _count(swept.shards, "shard"), _count(swept.verdicts, "cached verdict")
+    return f"{shards}, {verdicts} and {_count(swept.other_objects, 'other object')}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _exit_if_unfinished(swept: "Swept") -> None:
+    if not swept.finished:
+        print("A run that is being published holds some of the shards. Repeat the command later.", file=sys.stderr)
+        raise typer.Exit(NOT_CONCLUSIVE)
+
+
+def copy(
+    to: Annotated[Path, typer.Option(help="The project folder whose uaef.yaml names the other store.")],
+    references: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="By default, every run.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy runs, with their reports and comparisons, to another project's store."""
+    from uaef_pipeline.api.storage import copy_runs
+
+    result = copy_runs(*references or [], to=to)
+    if as_json:
+        print_json(result)
+        return
+    say(f"Copied {_count(len(result.copied), 'run')}; {len(result.already_there):,} already there.")
+    if result.deleted_there:
+        say(f"Left out, because they were deleted or partly erased there: {', '.join(result.deleted_there)}.")
+    say("To evaluate there, set UAEF_SCRUB_KEY to this store's key; a local store keeps it in .uaef/scrub.key.", "dim")
+
+
+def reindex(as_json: AsJson = False) -> None:
+    """Rebuild the list of runs from the stored objects."""
+    from uaef_pipeline.api.storage import rebuild_index
+
+    runs = rebuild_index()
+    if as_json:
+        print_json({"runs": runs})
+    else:
+        say(f"The index lists {_count(runs, 'run')}.")

@@ -1,0 +1,30 @@
+"""From a metric's score shards to its results and summary, and from those to a run's counts."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uaef_pipeline.analysis.summary import summarise
+from uaef_pipeline.model.run import CaseSet, Counts, MetricScores, MetricSummary, Shard, TraceSet
+from uaef_pipeline.model.score import MetricSpec
+from uaef_pipeline.store.store import Store
+from uaef_pipeline.store.tables import RESULT_COLUMNS
+
+
+def gather_scores(store: Store, spec: MetricSpec, shards: list[Shard]) -> tuple[MetricScores, MetricSummary]:
+    parts = []
+    for shard in shards:
+        table = store.shards.read(shard, [*RESULT_COLUMNS, "turn", "reason"])
+        table = table.filter(pc.is_null(table["turn"]))
+        # Only the reasons for missing scores are needed, and they are few and alike.
+        reasons = pc.if_else(pc.equal(table["status"], "scored"), None, table["reason"])
+        parts.append(table.select(RESULT_COLUMNS).append_column("reason", reasons))
+    rows = pa.concat_tables(parts)
+    results = store.shards.write(rows.select(RESULT_COLUMNS))
+    return MetricScores(spec=spec, shards=shards, results=results), summarise(rows, spec.dimension)
+
+
+def count_cases(store: Store, traces: TraceSet, cases: CaseSet | None, scores: MetricScores, unmatched: int) -> Counts:
+    shards = store.shards
+    seen = pc.unique(shards.read(scores.results, ["case_id"])["case_id"])
+    missing = pc.is_in(shards.read(cases.shard, ["case_id"])["case_id"], seen).to_pylist().count(False) if cases else 0
+    return Counts(traces=traces.traces, cases=len(seen), rejected=traces.rejected, unmatched=unmatched, missing=missing)

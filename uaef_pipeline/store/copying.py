@@ -1,0 +1,82 @@
+"""Copies whole runs from one store to another."""
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.store.attachments import results_naming
+from uaef_pipeline.store.keys import shard_key, shards_of
+from uaef_pipeline.store.objects import concurrently, put_hashed
+from uaef_pipeline.store.store import Store
+from uaef_pipeline.store.usage import Usage
+
+
+class Copied(Model):
+    copied: list[str]
+    already_there: list[str]
+    deleted_there: list[str]
+    """Left out, because the other store has deleted them or erased some of their traces."""
+
+
+def copy_between(source: Store, target: Store, runs: list[Run], *, restore_deleted: bool) -> Copied:
+    """Safe to repeat: each run is committed after its shards, and nothing that the target has chosen is replaced."""
+    _check_pair(source, target)
+    present, result = target.runs.ids(), Copied(copied=[], already_there=[], deleted_there=[])
+    for key in source.objects.keys("tombstones/erasures/") + source.objects.keys("calibrations/"):
+        _copy_object(source, target, key)
+    for run in runs:
+        if run.run_id in present:
+            result.already_there.append(run.run_id)
+        elif (target.tombstones.run(run.run_id) and not restore_deleted) or target.runs.holds_erased(
+            run, source.objects
+        ):
+            result.deleted_there.append(run.run_id)
+        else:
+            _copy_run(source, target, run)
+            result.copied.append(run.run_id)
+
+    arrived, there = {*result.copied, *result.already_there}, target.runs.ids()
+    absent = source.runs.ids() - there
+    whole = [key for key, named in results_naming(source, arrived).items() if named.isdisjoint(absent)]
+    concurrently(lambda key: _copy_object(source, target, key), whole)
+    for name in {run.experiment for run in runs if run.run_id in arrived}:
+        _copy_choices(source, target, name, there, had_runs=present)
+    return result
+
+
+def _check_pair(source: Store, target: Store) -> None:
+    here, there = source.objects.location(""), target.objects.location("")
+    if here == there:
+        raise UserError(f"Both projects use the store at {here}. Copying needs two stores.")
+    if source.header is None:
+        raise UserError(f"The store at {here} has no runs to copy.")
+    if target.header and target.header != source.header:
+        raise UserError(
+            f"The stores at {here} and {there} were written with different scrub keys, so their runs could not be "
+            "compared. Copy into a new store, or evaluate the raw files there."
+        )
+    target.index.check()
+    target.bind_key(source.header.key_fingerprint)
+
+
+def _copy_run(source: Store, target: Store, run: Run) -> None:
+    concurrently(
+        lambda shard: put_hashed(target.objects, shard_key(shard), source.shards.content(shard)), shards_of(run)
+    )
+    concurrently(lambda key: _copy_object(source, target, key), Usage(source, [run]).verdicts)
+    target.runs.commit(run, source.runs.recency(run))
+    target.log.append("copy", run.run_id, run=run.label, source=source.objects.location(""))
+
+
+def _copy_object(source: Store, target: Store, key: str) -> None:
+    if (content := source.objects.get(key)) is not None:
+        target.objects.put_if_absent(key, content)
+
+
+def _copy_choices(source: Store, target: Store, name: str, there: set[str], had_runs: set[str]) -> None:
+    """An experiment that the target already had keeps its baseline, even if an older run arrives."""
+    theirs, ours = source.runs.experiment(name), target.runs.chosen(name)
+    earlier = [row for row in target.runs.rows(experiment=name) if row.run_id in had_runs]
+    first = min(earlier, key=lambda row: row.created_at).run_id if earlier else None
+    ours.baseline = ours.baseline or first or (theirs.baseline if theirs.baseline in there else None)
+    ours.objective = ours.objective or theirs.objective
+    target.runs.choose(ours)
