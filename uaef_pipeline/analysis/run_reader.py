@@ -14,6 +14,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.summary import Floats
 from uaef_pipeline.metrics.cases import Sample
 from uaef_pipeline.model.case import Case
@@ -94,11 +95,22 @@ class RunReader:
         totals = np.bincount(self.case_numbers, np.nan_to_num(by_position))
         return _ratio(totals, np.bincount(self.case_numbers, ~np.isnan(by_position)))
 
+    def case_at(self, position: int) -> str:
+        return self.case_ids[int(self.case_numbers[position])]
+
+    def worst_positions(self, count: int) -> list[int]:
+        """The lowest trial of each of the cases with the lowest quality scores. A flawless case is never among them."""
+        quality = self.mean_scores(self.quality_metrics)
+        means = self.case_means(quality)
+        numbers = [number for number in np.argsort(means, kind="stable")[:count] if means[number] < 1 - ROUNDING]
+        trials = [np.flatnonzero(self.case_numbers == number) for number in numbers]
+        return [int(positions[np.nanargmin(quality[positions])]) for positions in trials]
+
     def positions_by_case(self, case_ids: Collection[str]) -> dict[str, list[int]]:
         """The trials of those of the cases that the run has."""
         positions: dict[str, list[int]] = defaultdict(list)
         for position in self._positions_where("case_id", case_ids):
-            positions[self.case_ids[self.case_numbers[position]]].append(position)
+            positions[self.case_at(position)].append(position)
         return dict(positions)
 
     def position_of(self, trace_id: str) -> int | None:
@@ -106,21 +118,21 @@ class RunReader:
 
     def samples(self, positions: Collection[int]) -> Iterator[tuple[int, Sample]]:
         """Those traces with their cases, in the run's order. Only the shards that hold them are read."""
-        case_ids = {position: self.case_ids[self.case_numbers[position]] for position in positions}
+        case_ids = {position: self.case_at(position) for position in positions}
         cases = self.cases(set(case_ids.values()))
         for number, start, held in self._by_shard(positions):
             table = self.store.shards.read(self.run.traces.shards[number], ["body"])
             for position, trace in zip(held, traces_in(table.take([one - start for one in held])), strict=True):
                 yield position, Sample(trace, cases.get(case_ids[position]) or trace.case, case_ids[position])
 
-    def score_rows(self, positions: Collection[int]) -> dict[int, list[ScoreRow]]:
-        """Every score of those traces, with its reason, each turn's included."""
+    def score_rows(self, positions: Collection[int], metrics: Collection[str] = ()) -> dict[int, list[ScoreRow]]:
+        """The scores of those traces with their reasons, each turn's included; by default of every metric."""
         rows: dict[int, list[ScoreRow]] = {position: [] for position in positions}
         for number, _, held in self._by_shard(positions):
             trace_ids = self._identities["trace_id"].take(held).combine_chunks()
             position_of = dict(zip(trace_ids.to_pylist(), held, strict=True))
-            for scores in self.run.scores.values():
-                table = self.store.shards.read(scores.shards[number], ["trace_id", *ScoreRow._fields])
+            for metric in metrics or self.run.scores:
+                table = self.store.shards.read(self.run.scores[metric].shards[number], ["trace_id", *ScoreRow._fields])
                 for row in table.filter(pc.is_in(table["trace_id"], trace_ids)).to_pylist():
                     position = position_of[row.pop("trace_id")]
                     rows[position].append(ScoreRow(**row))

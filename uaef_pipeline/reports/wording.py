@@ -2,6 +2,7 @@
 
 import math
 
+from uaef_pipeline.analysis.call_lineup import Fault
 from uaef_pipeline.model.comparison import MetricComparison
 from uaef_pipeline.model.run import MissedFloor
 
@@ -39,8 +40,8 @@ def title(name: str) -> str:
     return name.replace("_", " ").capitalize().replace(" ai", " AI").replace("Multi ", "Multi-")
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+def shortened(text: str, length: int | None) -> str:
+    return text if length is None or len(text) <= length else text[: length - 1] + "…"
 
 
 def verdict(metric: MetricComparison) -> str:
@@ -63,6 +64,17 @@ def missed_floor(floor: MissedFloor) -> str:
     if floor.mean is None:
         return f"{floor.name} has a floor of {floor.floor:g} but was not scored."
     return f"{floor.name} is {number(floor.mean)}, under its floor of {floor.floor:g}."
+
+
+def tone(metric: MetricComparison) -> str:
+    """The stylesheet's class for a verdict."""
+    if metric.verdict in ("inconclusive", "not_comparable"):
+        return "doubt" if metric.blocks or metric.is_drop else "plain"
+    return {"regression": "bad", "improvement": "good"}.get(metric.verdict, "plain")
+
+
+def fault(found: Fault) -> str:
+    return f"{found.tool}: wrong {found.argument}" if found.argument else f"{found.tool}: {found.kind}"
 
 
 def by_concern(metrics: dict[str, MetricComparison]) -> list[tuple[str, MetricComparison]]:

@@ -1,0 +1,148 @@
+"""What differs between two runs besides their scores: prompt, model, tools, commits and settings."""
+
+import json
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple
+
+from pydantic import JsonValue
+
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.trace import AgentTrace
+
+_CONTEXT_LINES = 2
+# Diffing takes quadratic time at worst.
+_MOST_DIFFED_LINES = 2000
+_MOST_DIFFED_WORDS = 1500
+_MOST_SHOWN_LINES = 200
+_LEAST_ALIKE = 0.4
+
+
+class Difference(NamedTuple):
+    name: str
+    baseline: str | None
+    candidate: str | None
+
+
+class DiffLine(NamedTuple):
+    kind: Literal["same", "removed", "added", "gap"]
+    parts: list[tuple[str, bool]]
+    """Runs of text, each with whether it is what changed within the line."""
+
+
+class AgentChanges(NamedTuple):
+    differences: list[Difference]
+    same: list[str]
+    prompt: list[DiffLine]
+    tools_added: list[str]
+    tools_removed: list[str]
+    tools_changed: dict[str, list[DiffLine]]
+    evaluation: list[Difference]
+    """Differences in how the runs were measured, which are not the agent's doing."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.differences or self.prompt or self.tools_added or self.tools_removed or self.tools_changed)
+
+
+class _Design(NamedTuple):
+    facts: dict[str, str | None]
+    prompt: str | None
+    tools: dict[str, str] | None
+
+
+def agent_changes(baseline: Run, candidate: Run, examples: tuple[AgentTrace, AgentTrace]) -> AgentChanges:
+    """Where `run.yaml` is silent, a conversation of each run speaks for it."""
+    old, new = _design(baseline, examples[0]), _design(candidate, examples[1])
+    differences = _differences(old.facts, new.facts)
+    same = [name for name, value in old.facts.items() if value is not None and value == new.facts.get(name)]
+    for name, before, after in (("System prompt", old.prompt, new.prompt), ("Tools", old.tools, new.tools)):
+        if (before is None) != (after is None):
+            differences.append(Difference(name, *(None if one is None else "recorded" for one in (before, after))))
+        elif before is not None and before == after:
+            same.append(name)
+    tools = (old.tools, new.tools) if old.tools is not None and new.tools is not None else ({}, {})
+    return AgentChanges(
+        differences=differences,
+        same=same,
+        prompt=text_diff(old.prompt, new.prompt) if old.prompt is not None and new.prompt is not None else [],
+        tools_added=[name for name in tools[1] if name not in tools[0]],
+        tools_removed=[name for name in tools[0] if name not in tools[1]],
+        tools_changed={
+            name: text_diff(text, tools[1][name]) for name, text in tools[0].items() if tools[1].get(name, text) != text
+        },
+        evaluation=_differences(_evaluation(baseline), _evaluation(candidate)),
+    )
+
+
+def _design(run: Run, trace: AgentTrace) -> _Design:
+    agent = run.agent
+    used = next((usage.model for turn in trace.turns for usage in turn.usage if usage.model), None)
+    facts = {"Model": agent.model or trace.model or used, "Framework": run.framework, "Git commit": run.git_commit}
+    facts |= dict(_flattened("parameters", agent.parameters or {}))
+    declared: list[JsonValue] = [tool.model_dump(exclude_none=True) for tool in trace.tools]
+    tools = agent.tools if agent.tools is not None else declared or None
+    described = None if tools is None else {_tool_name(tool): _as_json(tool, indent=1) for tool in tools}
+    return _Design(facts, agent.system_prompt or trace.system_prompt, described)
+
+
+def _tool_name(tool: JsonValue) -> str:
+    if isinstance(tool, dict) and (inner := tool.get("name") or tool.get("function") or tool.get("toolSpec")):
+        return _tool_name(inner)
+    return tool if isinstance(tool, str) else _as_json(tool)
+
+
+def _evaluation(run: Run) -> dict[str, str | None]:
+    dataset = run.cases and f"{run.cases.source.path} ({run.cases.source.sha256[:12]})"
+    return {"Dataset file": dataset, "Project commit": run.project_commit, **dict(_flattened("settings", run.config))}
+
+
+def _flattened(name: str, value: JsonValue) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flattened(f"{name}.{key}", inner)
+    elif value is not None:
+        yield name, _as_json(value)
+
+
+def _as_json(value: JsonValue, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, indent=indent)
+
+
+def _differences(old: dict[str, str | None], new: dict[str, str | None]) -> list[Difference]:
+    return [Difference(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
+
+
+def text_diff(old: str, new: str) -> list[DiffLine]:
+    """The changed lines with a little context, and within a reworded passage the changed words."""
+    before, after = old.splitlines(), new.splitlines()
+    matcher = SequenceMatcher(None, before, after, autojunk=len(before) + len(after) > _MOST_DIFFED_LINES)
+    lines: list[DiffLine] = []
+    for group in matcher.get_grouped_opcodes(_CONTEXT_LINES):
+        lines += [DiffLine("gap", [])] * bool(lines)
+        for action, start, end, new_start, new_end in group:
+            if action == "equal":
+                lines += [DiffLine("same", [(line, False)]) for line in before[start:end]]
+            else:
+                lines += _changed_lines(before[start:end], after[new_start:new_end])
+    if len(lines) > _MOST_SHOWN_LINES:
+        return [
+            *lines[:_MOST_SHOWN_LINES],
+            DiffLine("gap", [(f"{len(lines) - _MOST_SHOWN_LINES:,} more lines", False)]),
+        ]
+    return lines
+
+
+def _changed_lines(removed: list[str], added: list[str]) -> list[DiffLine]:
+    old, new = (re.findall(r"\w+|\W", "\n".join(lines)) for lines in (removed, added))
+    matcher = SequenceMatcher(None, old, new, autojunk=len(old) + len(new) > _MOST_DIFFED_WORDS)
+    if not old or not new or len(old) + len(new) > 10 * _MOST_DIFFED_WORDS or matcher.ratio() < _LEAST_ALIKE:
+        return [DiffLine("removed", [(line, False)]) for line in removed] + [
+            DiffLine("added", [(line, False)]) for line in added
+        ]
+    changes = matcher.get_opcodes()
+    return [
+        DiffLine("removed", [("".join(old[a:b]), action != "equal") for action, a, b, _, _ in changes if b > a]),
+        DiffLine("added", [("".join(new[a:b]), action != "equal") for action, _, _, a, b in changes if b > a]),
+    ]

@@ -1,0 +1,138 @@
+"""Everything that a comparison's report shows. `comparison.html` renders it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from uaef_pipeline.analysis.assessment import ROUNDING
+from uaef_pipeline.analysis.call_lineup import Fault, faults_in
+from uaef_pipeline.analysis.patterns import FailurePattern, patterns_between, score_changes
+from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
+from uaef_pipeline.model.comparison import Comparison, MetricComparison
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.reports.agent_changes import AgentChanges, agent_changes
+from uaef_pipeline.reports.conversation import Conversation, load_conversations
+from uaef_pipeline.reports.run_view import dimension_order
+from uaef_pipeline.store.store import Store
+
+BROKEN_CASES = 10
+_CASES_PER_PATTERN = 2
+
+
+class CasePair(NamedTuple):
+    """One case in both versions: the baseline's best trial and the candidate's worst."""
+
+    baseline: Conversation
+    candidate: Conversation
+    trials: int
+
+    @property
+    def case_id(self) -> str:
+        return self.candidate.case_id
+
+    @property
+    def moved(self) -> list[tuple[ScoreRow, ScoreRow]]:
+        """The quality scores that differ, the largest fall first."""
+        before = {row.metric: row for row in self.baseline.scores() if row.dimension != "performance"}
+        pairs = [(before[row.metric], row) for row in self.candidate.scores() if row.metric in before]
+        changes = [
+            (new.score - old.score, old, new) for old, new in pairs if old.score is not None and new.score is not None
+        ]
+        return [(old, new) for change, old, new in sorted(changes, key=lambda one: one[0]) if abs(change) > ROUNDING]
+
+    @property
+    def new_faults(self) -> list[Fault]:
+        before = faults_in(self.baseline.calls)
+        faults = [fault for fault in faults_in(self.candidate.calls) if fault not in before]
+        return sorted(faults, key=lambda fault: fault.kind == "added")
+
+
+@dataclass(frozen=True)
+class ComparisonView:
+    comparison: Comparison
+    baseline: Run
+    candidate: Run
+    patterns: list[FailurePattern]
+    changes: AgentChanges
+    broken: list[CasePair]
+    worst: list[Conversation]
+    """For unpaired runs, which have no cases to set side by side."""
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """The shortest names that tell the runs apart."""
+        old, new = self.baseline, self.candidate
+        options = [(old.agent_version, new.agent_version), (old.label, new.label)]
+        by_id = (f"{old.agent_version} ({old.run_id[:6]})", f"{new.agent_version} ({new.run_id[:6]})")
+        return next((pair for pair in options if pair[0] != pair[1]), by_id)
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        return Counter(metric.verdict for metric in self.comparison.metrics.values())
+
+    @property
+    def dimensions(self) -> dict[str, dict[str, MetricComparison]]:
+        """Those that block the gate first."""
+        members: dict[str, dict[str, MetricComparison]] = {}
+        for name, metric in self.comparison.metrics.items():
+            members.setdefault(metric.dimension, {})[name] = metric
+        blocking = {metric.dimension for metric in self.comparison.metrics.values() if metric.blocks}
+        return {name: members[name] for name in sorted(members, key=lambda n: (n not in blocking, dimension_order(n)))}
+
+    def element_id(self, name: str | int) -> str:
+        """Unique on a page with several candidates."""
+        return f"{name}-{self.candidate.run_id[:8]}"
+
+    def anchor(self, case_id: str) -> str | None:
+        """The link to a case within the page, if the page shows it."""
+        shown = [pair.candidate for pair in self.broken] + self.worst
+        return next((f"#{self.element_id(f'case-{one.position}')}" for one in shown if one.case_id == case_id), None)
+
+
+def comparison_view(store: Store, comparison: Comparison, *, broken_cases: int = BROKEN_CASES) -> ComparisonView:
+    old, new = (RunReader(store, store.runs.get(run_id)) for run_id in (comparison.baseline, comparison.candidate))
+    patterns = patterns_between(old, new)
+    changes = score_changes(old, new) if comparison.paired else {}
+    broken = case_pairs(old, new, _broken_case_ids(comparison, patterns, changes)[:broken_cases])
+    # A prompt may hold a case's own details, so the same case speaks for both agents where they share one.
+    shown = broken or case_pairs(old, new, list(changes)[:1])
+    if shown:
+        examples = shown[0].baseline.trace, shown[0].candidate.trace
+    else:
+        examples = next(old.samples([0]))[1].trace, next(new.samples([0]))[1].trace
+    worst = [] if comparison.paired else load_conversations(new, new.worst_positions(broken_cases))
+    return ComparisonView(
+        comparison, old.run, new.run, patterns, agent_changes(old.run, new.run, examples), broken, worst
+    )
+
+
+def case_pairs(baseline: RunReader, candidate: RunReader, case_ids: Sequence[str]) -> list[CasePair]:
+    """Those of the cases that both runs have, side by side."""
+    old, new = baseline.positions_by_case(case_ids), candidate.positions_by_case(case_ids)
+    shared = [case_id for case_id in case_ids if case_id in old and case_id in new]
+    old_quality = np.nan_to_num(baseline.mean_scores(baseline.quality_metrics), nan=-1)
+    new_quality = np.nan_to_num(candidate.mean_scores(candidate.quality_metrics), nan=2)
+    best = load_conversations(baseline, [max(old[case_id], key=old_quality.item) for case_id in shared])
+    worst = load_conversations(candidate, [min(new[case_id], key=new_quality.item) for case_id in shared])
+    return [
+        CasePair(before, after, max(len(old[case_id]), len(new[case_id])))
+        for case_id, before, after in zip(shared, best, worst, strict=True)
+    ]
+
+
+def _broken_case_ids(comparison: Comparison, patterns: list[FailurePattern], changes: dict[str, float]) -> list[str]:
+    """Examples of each pattern, then of each metric that blocks the gate, then the largest falls."""
+    worse = sorted((case_id for case_id, change in changes.items() if change < 0), key=changes.__getitem__)
+    of_patterns = [
+        sorted((case_id for case_id in pattern.cases if changes.get(case_id, 0) < 0), key=changes.__getitem__)
+        for pattern in patterns
+    ]
+    of_metrics = [metric.worse_cases for metric in comparison.metrics.values() if metric.blocks]
+    in_turn = chain.from_iterable(zip_longest(*(cases[:_CASES_PER_PATTERN] for cases in of_patterns)))
+    left_out = {None, *comparison.changed_cases}
+    ordered = dict.fromkeys(chain(in_turn, chain.from_iterable(zip_longest(*of_metrics)), worse))
+    return [case_id for case_id in ordered if case_id not in left_out and case_id in changes]

@@ -1,0 +1,115 @@
+"""One conversation with everything that is shown beside it. `conversation.html` renders it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from pydantic_core import to_json
+
+from uaef_pipeline.analysis.call_lineup import LinedCall, line_up
+from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
+from uaef_pipeline.model.case import Case, ExpectedCall
+from uaef_pipeline.model.trace import AgentTrace, Step, ToolCall, Turn
+
+
+class Limits(NamedTuple):
+    """How much of a conversation is shown. None shows all."""
+
+    text: int | None = None
+    data: int | None = None
+    """Characters of an argument, a tool's result or a passage."""
+    steps: int | None = None
+    items: int | None = None
+    """Lined-up calls, arguments of a call, passages of a retrieval."""
+
+
+WHOLE = Limits()
+BRIEF = Limits(text=1000, data=300, steps=60, items=25)
+
+
+class Argument(NamedTuple):
+    name: str
+    value: str
+    is_wrong: bool
+
+
+class Moment(NamedTuple):
+    """One thing in a transcript."""
+
+    kind: Literal["input", "step", "end", "gap"]
+    number: int
+    """The turn's; for a gap, how many moments it stands for."""
+    turn: Turn
+    step: Step | None = None
+
+
+@dataclass(frozen=True)
+class Conversation:
+    position: int
+    case_id: str
+    trace: AgentTrace
+    case: Case | None
+    calls: list[LinedCall]
+    rows: list[ScoreRow]
+    source: str | None
+    """The file and line that it was read from."""
+
+    def scores(self, turn: int | None = None) -> list[ScoreRow]:
+        """The conversation's scores, or one turn's: errors, then the lowest, with performance and the skipped last."""
+        rows = (row for row in self.rows if row.turn == turn)
+        return sorted(rows, key=lambda row: (row.status == "skipped", row.dimension == "performance", row.score or 0))
+
+    @property
+    def expects_calls(self) -> bool:
+        return self.case is not None and any(row.expected_tool_calls is not None for row in self.case.turns)
+
+    @cached_property
+    def _lined(self) -> dict[int, LinedCall]:
+        return {id(call.made): call for call in self.calls}
+
+    def lined(self, call: ToolCall) -> LinedCall:
+        return self._lined.get(id(call)) or LinedCall("unchecked", call.name, None, call)
+
+    def shown_calls(self, limits: Limits) -> list[LinedCall]:
+        """In order. Past the limit, right calls are the first to go and wrong ones the last."""
+        concern = {"wrong": 0, "missing": 1, "extra": 2, "right": 3, "unchecked": 4}
+        kept = sorted(range(len(self.calls)), key=lambda index: concern[self.calls[index].status])[: limits.items]
+        return [self.calls[index] for index in sorted(kept)]
+
+    def moments(self, limits: Limits) -> list[Moment]:
+        """Past the limit the middle is left out, since the request comes first and the outcome last."""
+        moments: list[Moment] = []
+        for number, turn in enumerate(self.trace.turns, 1):
+            moments += [Moment("input", number, turn)] * (turn.input is not None)
+            moments += [Moment("step", number, turn, step) for step in turn.steps]
+            moments += [Moment("end", number, turn)] * (limits.steps is None or turn.error is not None)
+        if limits.steps is None or len(moments) <= limits.steps:
+            return moments
+        half = limits.steps // 2
+        return [*moments[:half], Moment("gap", len(moments) - 2 * half, moments[half].turn), *moments[-half:]]
+
+
+def load_conversations(reader: RunReader, positions: Sequence[int]) -> list[Conversation]:
+    """In the order asked for. Only the shards that hold them are read."""
+    samples, rows = dict(reader.samples(positions)), reader.score_rows(positions)
+    paths = {source.sha256: source.path for source in reader.run.traces.sources}
+    conversations = []
+    for position in positions:
+        trace, case, case_id = samples[position]
+        origin = trace.origin
+        source = f"{paths[origin.sha256]}:{origin.line}" if origin and origin.sha256 in paths else None
+        calls = line_up(trace, case, reader.ignored_tools)
+        conversations.append(Conversation(position, case_id, trace, case, calls, rows[position], source))
+    return conversations
+
+
+def arguments_of(call: ToolCall | ExpectedCall, lined: LinedCall, limits: Limits) -> list[Argument]:
+    """Values as JSON, so that "8" and 8 look different. Past the limit, the wrong ones are kept."""
+    if isinstance(call.arguments, str):
+        return [Argument("(not a JSON object)", call.arguments, True)]
+    wrong = {argument.name for argument in lined.wrong}
+    given = call.arguments or {}
+    kept = set(sorted(given, key=lambda name: name not in wrong)[: limits.items])
+    arguments = [Argument(name, to_json(given[name]).decode(), name in wrong) for name in given if name in kept]
+    return arguments + [Argument(name, "(absent)", True) for name in sorted(wrong - given.keys())[: limits.items]]

@@ -1,0 +1,167 @@
+"""What a run's means do not show: distributions, outliers, correlations, slices and stability."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uaef_pipeline.analysis.assessment import ROUNDING
+from uaef_pipeline.analysis.run_reader import RunReader
+from uaef_pipeline.analysis.summary import Floats, exact_mean, interval
+
+BINS = 10
+LEAST_CASES = 10
+"""Below this, quartiles and correlations say nothing."""
+_MOST_OUTLIERS = 5
+_MOST_CORRELATED = 12
+_MOST_CORRELATED_CASES = 20_000
+_MOST_TAGS = 20
+_MOST_SLICED = 6
+_FENCE = 3
+_UNITS = {"latency_score": "ms", "token_efficiency": "tokens", "cost_efficiency": "USD", "throughput": "tokens/s"}
+
+
+class Outliers(NamedTuple):
+    metric: str
+    unit: str | None
+    median: float
+    total: int
+    furthest: list[tuple[str, float]]
+    """Case and value."""
+
+
+class Correlations(NamedTuple):
+    metrics: list[str]
+    pairs: dict[tuple[str, str], float]
+
+
+class SliceScore(NamedTuple):
+    mean: float
+    ci: tuple[float, float]
+    is_low: bool
+    """Whether the whole interval lies under the run's mean."""
+
+
+class Slice(NamedTuple):
+    tag: str
+    cases: int
+    scores: dict[str, SliceScore]
+
+
+class Slices(NamedTuple):
+    metrics: list[str]
+    largest: list[Slice]
+    tags: int
+
+
+class Instability(NamedTuple):
+    metric: str
+    deviation: float
+    varying: int
+    repeated: int
+    """Cases with several trials, and those among them whose trials disagree; both 0 where there are no trials."""
+
+
+def unit_of(metric: str) -> str | None:
+    """Of the raw measure behind a performance score."""
+    return _UNITS.get(metric)
+
+
+def histogram(scores: Floats) -> list[int]:
+    """Traces by tenth of the scale; the last tenth includes 1."""
+    tenths = np.minimum(scores[~np.isnan(scores)] * BINS + ROUNDING, BINS - 1).astype(np.int64)
+    return list(np.bincount(tenths, minlength=BINS).tolist())
+
+
+def outliers(reader: RunReader, metric: str) -> Outliers | None:
+    """Traces on the bad side, more than three interquartile ranges beyond the quartile (Tukey's "far out")."""
+    unit = unit_of(metric)
+    values = reader.contents.results(metric, ["value"])["value"].to_numpy() if unit else reader.scores(metric)
+    known = values[~np.isnan(values)]
+    if len(known) < LEAST_CASES:
+        return None
+    low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
+    spread = high - low
+    if not spread:
+        # Most values are equal. Among scores the rest are ordinary failures; a measure must at least double.
+        if not unit:
+            return None
+        spread = median / _FENCE
+    beyond = values - high if unit and metric != "throughput" else low - values
+    far = np.flatnonzero(beyond > _FENCE * spread + ROUNDING)
+    furthest = far[np.argsort(-beyond[far], kind="stable")[:_MOST_OUTLIERS]].tolist()
+    listed = [(reader.case_at(position), float(values[position])) for position in furthest]
+    return Outliers(metric, unit, float(median), len(far), listed) if listed else None
+
+
+def _case_means(reader: RunReader, metrics: list[str]) -> dict[str, Floats]:
+    """Of the metrics that tell cases apart, the one that does so most first."""
+    means = {name: reader.case_means(reader.scores(name)) for name in metrics}
+    spreads = {name: round(float(np.nanstd(values)), 9) for name, values in means.items()}
+    return {name: means[name] for name in sorted(means, key=lambda name: -spreads[name]) if spreads[name]}
+
+
+def correlations(reader: RunReader) -> Correlations | None:
+    """Spearman's rank correlation over the cases that both metrics scored."""
+    means = _case_means(reader, [name for name, metric in reader.run.metrics.items() if metric.scored])
+    names = [name for name in reader.run.metrics if name in list(means)[:_MOST_CORRELATED]]
+    stride = -(-len(reader.case_ids) // _MOST_CORRELATED_CASES)
+    pairs = {}
+    for first, second in combinations(names, 2):
+        both = np.array([means[first][::stride], means[second][::stride]]).round(9)
+        both = both[:, ~np.isnan(both).any(axis=0)]
+        if both.shape[1] >= LEAST_CASES and np.ptp(both, axis=1).all():
+            pairs[first, second] = pairs[second, first] = float(np.corrcoef(_ranks(both[0]), _ranks(both[1]))[0, 1])
+    return Correlations([name for name in names if any(name in pair for pair in pairs)], pairs) if pairs else None
+
+
+def _ranks(values: Floats) -> Floats:
+    """Ties share their mean rank. SciPy has this too, but takes a second to import."""
+    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[levels], dtype=np.float64)
+
+
+def slices(reader: RunReader) -> Slices | None:
+    """The largest tags, on the metrics that differ most between cases."""
+    if reader.run.cases is None:
+        return None
+    table = reader.store.shards.read(reader.run.cases.shard, ["case_id", "tags"])
+    tags = table["tags"].combine_chunks()
+    numbers = pc.index_in(table["case_id"], pa.array(reader.case_ids, pa.string())).take(pc.list_parent_indices(tags))
+    tagged = pa.table({"tag": tags.flatten(), "case": numbers}).drop_null()
+    groups = tagged.group_by("tag", use_threads=False).aggregate([("case", "distinct"), ("case", "count_distinct")])
+    if not groups.num_rows:
+        return None
+    means = _case_means(reader, reader.quality_metrics)
+    names = (list(means) or reader.quality_metrics)[:_MOST_SLICED]
+    largest = groups.sort_by([("case_count_distinct", "descending"), ("tag", "ascending")]).slice(0, _MOST_TAGS)
+    found = []
+    for tag, cases in zip(largest["tag"].to_pylist(), largest["case_distinct"], strict=True):
+        scores = {}
+        for name in names:
+            values = (means[name] if name in means else reader.case_means(reader.scores(name)))[cases.values.to_numpy()]
+            if len(values := values[~np.isnan(values)]):
+                mean, ci, overall = exact_mean(values), interval(values), reader.run.metrics[name].mean or 0
+                # An interval is drawn towards the middle, so it can lie under a mean that the slice itself reaches.
+                scores[name] = SliceScore(mean, ci, max(mean, ci[1]) < overall - ROUNDING)
+        found.append(Slice(tag, len(cases), scores))
+    return Slices(names, found, groups.num_rows)
+
+
+def least_stable(reader: RunReader) -> Instability | None:
+    """The metric that varies most between trials of one case or, where there are no trials, between cases."""
+    found = []
+    for name in reader.quality_metrics:
+        scores = reader.scores(name)
+        means = reader.case_means(scores)
+        trials = np.bincount(reader.case_numbers, ~np.isnan(scores))
+        squares = np.bincount(reader.case_numbers, np.nan_to_num(scores - means[reader.case_numbers]) ** 2)
+        if (repeated := trials > 1).any():
+            deviation = np.sqrt(squares.sum() / (trials[repeated] - 1).sum())
+            found.append(Instability(name, float(deviation), int((squares > ROUNDING).sum()), int(repeated.sum())))
+        else:
+            found.append(Instability(name, float(np.nanstd(means)), 0, 0))
+    varying = [one for one in found if one.deviation > ROUNDING]
+    return max(varying, key=lambda one: (one.repeated > 0, round(one.deviation, 9)), default=None)

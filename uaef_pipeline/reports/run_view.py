@@ -1,0 +1,125 @@
+"""Everything that a run's report shows. `run.html` renders it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from uaef_pipeline.analysis.assessment import DEFAULT_FLOORS, DIMENSIONS
+from uaef_pipeline.analysis.calibration_records import calibration_for
+from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
+from uaef_pipeline.model.calibration import StoredCalibration
+from uaef_pipeline.model.run import MetricSummary, Run
+from uaef_pipeline.model.score import MetricSpec
+from uaef_pipeline.reports import run_statistics as statistics
+from uaef_pipeline.reports.advice import Advice, recommendations, run_headline
+from uaef_pipeline.reports.conversation import Conversation, load_conversations
+from uaef_pipeline.store.store import Store
+
+WORST_CASES = 10
+FLAGGED_BELOW = 0.5
+_MOST_FLAGGED = 3
+
+
+class MetricView(NamedTuple):
+    name: str
+    summary: MetricSummary
+    spec: MetricSpec
+    histogram: list[int]
+    unit: str | None
+    floor: float | None
+
+
+class DimensionView(NamedTuple):
+    name: str
+    mean: float | None
+    """None when it holds only metrics that stay out of a dimension's mean."""
+    floor: float | None
+    metrics: list[MetricView]
+
+
+class Flagged(NamedTuple):
+    """The conversations that a responsible-AI metric scored under a half."""
+
+    metric: str
+    total: int
+    lowest: list[tuple[str, ScoreRow]]
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+    headline: str
+    advice: list[Advice]
+    dimensions: list[DimensionView]
+    outliers: list[statistics.Outliers]
+    correlations: statistics.Correlations | None
+    slices: statistics.Slices | None
+    responsible_ai: list[Flagged]
+    calibrations: dict[str, StoredCalibration | None]
+    """For each judged metric."""
+    worst: list[Conversation]
+
+    @property
+    def missed(self) -> set[str]:
+        return {floor.name for floor in self.run.missed_floors}
+
+    @property
+    def pass_hat_k(self) -> dict[str, list[float]]:
+        """For pass-or-fail metrics with several trials of every case, unless nothing ever failed or passed."""
+        curves = {name: list((metric.pass_hat_k or {}).values()) for name, metric in self.run.metrics.items()}
+        return {name: curve for name, curve in curves.items() if len(curve) > 1 and 0 < curve[0] < 1}
+
+    def anchor(self, case_id: str) -> str | None:
+        """The link to a case within the page, if the page shows it."""
+        return next((f"#case-{one.position}" for one in self.worst if one.case_id == case_id), None)
+
+
+def run_view(store: Store, run: Run, *, worst_cases: int = WORST_CASES) -> RunView:
+    reader = RunReader(store, run)
+    scored = [name for name, metric in run.metrics.items() if metric.scored]
+    slices = statistics.slices(reader)
+    calibrations = {name: calibration_for(store, run.scores[name].spec) for name in scored}
+    calibrations = {name: found for name, found in calibrations.items() if found or run.scores[name].spec.judge}
+    return RunView(
+        run=run,
+        headline=run_headline(run),
+        advice=recommendations(run, statistics.least_stable(reader), slices, calibrations),
+        dimensions=_dimensions(reader, scored),
+        outliers=[found for name in scored if (found := statistics.outliers(reader, name))],
+        correlations=statistics.correlations(reader),
+        slices=slices,
+        responsible_ai=[_flagged(reader, name) for name in scored if run.metrics[name].dimension == "responsible_ai"],
+        calibrations=calibrations,
+        worst=load_conversations(reader, reader.worst_positions(worst_cases)),
+    )
+
+
+def dimension_order(name: str) -> tuple[int, str]:
+    """Recorded scores are usually the outcome that a team cares for, so they lead; performance comes last."""
+    order = ["recorded", *(one for one in DIMENSIONS if one != "performance")]
+    return order.index(name) if name in order else len(order) + (name == "performance"), name
+
+
+def _dimensions(reader: RunReader, scored: list[str]) -> list[DimensionView]:
+    run, chosen = reader.run, reader.run.config.get("thresholds")
+    floors = dict(DEFAULT_FLOORS)
+    if isinstance(chosen, dict):
+        floors |= {name: floor for name, floor in chosen.items() if isinstance(floor, int | float)}
+    members: dict[str, list[MetricView]] = {}
+    for name in scored:
+        summary, histogram = run.metrics[name], statistics.histogram(reader.scores(name))
+        view = MetricView(name, summary, run.scores[name].spec, histogram, statistics.unit_of(name), floors.get(name))
+        members.setdefault(summary.dimension, []).append(view)
+    return [
+        DimensionView(name, run.dimensions.get(name), floors.get(name), members[name])
+        for name in sorted(members, key=dimension_order)
+    ]
+
+
+def _flagged(reader: RunReader, metric: str) -> Flagged:
+    scores = reader.scores(metric)
+    total = int((scores < FLAGGED_BELOW).sum())
+    lowest = np.argsort(scores, kind="stable")[: min(total, _MOST_FLAGGED)].tolist()
+    rows = reader.score_rows(lowest, [metric])
+    return Flagged(metric, total, [(reader.case_at(position), rows[position][0]) for position in lowest])
