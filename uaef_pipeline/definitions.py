@@ -2,22 +2,35 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from uaef_pipeline.assets.layout import Layout
 from uaef_pipeline.assets.pipeline import pipeline_definitions
+from uaef_pipeline.assets.schedule import upkeep_definitions
+from uaef_pipeline.assets.sensors import sensors
 from uaef_pipeline.project import project_root
 
+if TYPE_CHECKING:
+    from dagster_aws.s3 import S3Resource
 
-def build_definitions(project_dir: str | Path | None = None, key_prefix: str | Sequence[str] = ()) -> dg.Definitions:
-    """The pipeline for one project folder. With a key prefix it can be merged into a team's own `Definitions`."""
-    layout = Layout((key_prefix,) if isinstance(key_prefix, str) else tuple(key_prefix))
-    definitions = pipeline_definitions(project_root(project_dir), layout)
-    if layout.key_prefix:
-        return definitions
-    # Backfills ignore a job's executor.
-    return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
+
+def build_definitions(
+    project_dir: str | Path | None = None, key_prefix: str | Sequence[str] = (), *, s3: "S3Resource | None" = None
+) -> dg.Definitions:
+    """The pipeline for one project folder. With a key prefix it can be merged into a team's own `Definitions`.
+
+    `s3` reaches the store's bucket and the landing prefix, in place of AWS's usual variables and files.
+    """
+    layout = Layout(tuple(filter(None, key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix)))
+    folder = project_root(project_dir)
+    return dg.Definitions.merge(
+        pipeline_definitions(folder, layout, s3),
+        upkeep_definitions(folder, layout),
+        # Backfills ignore a job's executor. A team's `Definitions` keep their own.
+        dg.Definitions(sensors=sensors(layout), executor=None if layout.key_prefix else dg.in_process_executor),
+    )
 
 
 defs = build_definitions()

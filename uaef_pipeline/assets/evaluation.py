@@ -1,24 +1,27 @@
 """The assets from raw files to a published run. Each one's data version is the hash of its manifest."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import dagster as dg
 
-from uaef_pipeline.assets.layout import Layout
+from uaef_pipeline.assets.layout import NO_RETRY_TAG, TRIGGER_TAG, Layout
 from uaef_pipeline.assets.step import Events, Step, define_step
+from uaef_pipeline.judges.errors import JudgingStopped
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.stages.checks import check_cases, check_scores, check_traces
-from uaef_pipeline.stages.dataset import ingest_dataset
-from uaef_pipeline.stages.ingest import ingest_traces
 from uaef_pipeline.stages.manifests import CasesManifest, ScoresManifest, TracesManifest
-from uaef_pipeline.stages.plan import make_plan
-from uaef_pipeline.stages.publish import publish_run
-from uaef_pipeline.stages.requests import remember_request, standing_request
+from uaef_pipeline.stages.plan import load_plan, make_plan
+from uaef_pipeline.stages.publish import follow_up, publish_run
+from uaef_pipeline.stages.requests import close_landing, standing_request
 from uaef_pipeline.stages.score import score_traces
+from uaef_pipeline.stages.stored_traces import gather_cases, gather_traces
 
 _REQUEST_SCHEMA = {
     "request": dg.Field(
         dict,
         is_required=False,
-        description="The options of `uaef run`. Left out: the partition's last request, else its landing folder.",
+        description="The options of `uaef run`. Left out: new files in the landing zone, else the stored traces.",
     )
 }
 
@@ -30,7 +33,7 @@ def run_config(layout: Layout, request: RunRequest) -> dict[str, object]:
 
 def _raw_traces(step: Step) -> Events:
     agent_version, dataset = step.partition
-    options = step.context.op_execution_context.op_config.get("request")
+    options = step.config.get("request")
     if options is None:
         request = standing_request(step.project, agent_version, dataset)
     else:
@@ -48,7 +51,7 @@ def _raw_traces(step: Step) -> Events:
 
 
 def _scrubbed_traces(step: Step) -> Events:
-    manifest = ingest_traces(step.project, step.upstream("raw_traces"))
+    manifest = gather_traces(step.project, step.upstream("raw_traces"))
     traces, documents = manifest.traces, step.project.store.documents
     rows = {"dagster/partition_row_count": traces.traces}
     yield from step.checked(
@@ -73,7 +76,7 @@ def _scrubbed_traces(step: Step) -> Events:
 
 
 def _dataset_cases(step: Step) -> Events:
-    manifest = ingest_dataset(step.project, step.upstream("raw_traces"))
+    manifest = gather_cases(step.project, step.upstream("raw_traces"))
     cases = manifest.cases
     yield from step.checked(
         check_cases(step.project, manifest),
@@ -87,10 +90,25 @@ def _dataset_cases(step: Step) -> Events:
     )
 
 
+@contextmanager
+def _within_the_cap(step: Step) -> Iterator[None]:
+    """Another attempt at an unattended run would spend the allowance a second time."""
+    try:
+        yield
+    except JudgingStopped as stop:
+        if TRIGGER_TAG not in step.context.run.tags:
+            raise
+        step.context.instance.add_run_tags(step.context.run.run_id, {NO_RETRY_TAG: "true"})
+        advice = "Nobody started this run by hand, so `unattended.max_judge_calls` limits it too."
+        raise type(stop)(f"{stop} {advice}") from None
+
+
 def _metric_scores(step: Step) -> Events:
     documents = step.project.store.documents
     traces = documents.manifest(step.upstream("scrubbed_traces"), TracesManifest)
-    manifest = score_traces(step.project, traces, documents.manifest(step.upstream("dataset_cases"), CasesManifest))
+    cases = documents.manifest(step.upstream("dataset_cases"), CasesManifest)
+    with _within_the_cap(step):
+        manifest = score_traces(step.project, traces, cases)
     means = {f"mean/{name}": one.mean for name, one in manifest.summaries.items() if one.mean is not None}
     errors = sum(one.errors for one in manifest.summaries.values())
     yield from step.checked(
@@ -101,8 +119,7 @@ def _metric_scores(step: Step) -> Events:
 
 def _experiment_records(step: Step) -> Events:
     manifest = step.project.store.documents.manifest(step.upstream("metric_scores"), ScoresManifest)
-    run = publish_run(step.project, manifest)
-    remember_request(step.project, manifest.plan)
+    run = publish_run(step.project, manifest, step.launch)
     yield step.result(
         "experiment_records",
         run.run_id,
@@ -111,8 +128,12 @@ def _experiment_records(step: Step) -> Events:
         overall=run.overall,
         passed=run.passed,
         git_commit=run.git_commit,
+        supersedes=run.supersedes,
         **run.counts.model_dump(),
     )
+    project, plan = load_plan(step.project, manifest.plan)
+    follow_up(project, plan, run)
+    close_landing(project, plan, run)
 
 
 def evaluation_assets(layout: Layout) -> list[dg.AssetsDefinition]:
@@ -128,16 +149,18 @@ def evaluation_assets(layout: Layout) -> list[dg.AssetsDefinition]:
     scores = spec("metric_scores", "Each trace's scores, with reasons.", ["scrubbed_traces", "dataset_cases"])
     records = spec("experiment_records", "The immutable run: its summary, commits and settings.", ["metric_scores"])
     trace_checks = checks("canonical_traces", "unique_ids", "records_accounted_for")
+    case_checks = checks("dataset_cases", "unique_ids", "no_personal_data")
     score_checks = checks("metric_scores", "scores_in_range", "missing_scores_have_reasons", "every_trace_scored")
     return [
-        define_step(layout, [raw], _raw_traces, config_schema=_REQUEST_SCHEMA),
+        define_step(layout, [raw], _raw_traces, config_schema=_REQUEST_SCHEMA, reads_raw_text=True),
         define_step(
             layout,
             [canonical, scrubbed],
             _scrubbed_traces,
             trace_checks + checks("scrubbed_traces", "no_personal_data"),
+            reads_raw_text=True,
         ),
-        define_step(layout, [cases], _dataset_cases, checks("dataset_cases", "unique_ids", "no_personal_data")),
+        define_step(layout, [cases], _dataset_cases, case_checks, reads_raw_text=True),
         define_step(layout, [scores], _metric_scores, score_checks),
         define_step(layout, [records], _experiment_records),
     ]

@@ -11,7 +11,14 @@ from sqlalchemy.exc import IntegrityError
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.checks import CHECKS
 
-Context = dg.AssetExecutionContext | dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+Context = dg.AssetExecutionContext | dg.OpExecutionContext | dg.SensorEvaluationContext | dg.ScheduleEvaluationContext
+
+EVALUATE_JOB, COMPARE_JOB = "evaluate", "compare"
+TRIGGER_TAG = "uaef/trigger"
+"""On the Dagster runs that nobody started by hand: what did."""
+NO_RETRY_TAG = "uaef/no_retry"
+QUIET: dict[str, object] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""Run config that keeps Dagster's events off the terminal. They are all in its UI."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,9 @@ class Layout:
         return self.name("project")
 
     def project(self, context: Context) -> Project:
-        project: Project = getattr(context.resources, self.resource_key).open()
+        """A command that runs the assets in its own process hands over the project that it has open."""
+        resource = getattr(context.resources, self.resource_key)
+        project: Project = resource if isinstance(resource, Project) else resource.open()
         return project
 
     @cached_property

@@ -1,41 +1,82 @@
-"""The assets as one job, and running that job in this process."""
+"""The assets as jobs, and running them in this process."""
 
+import logging
+from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 import dagster as dg
 
 from uaef_pipeline.assets.evaluation import evaluation_assets, run_config
-from uaef_pipeline.assets.layout import Layout
+from uaef_pipeline.assets.layout import COMPARE_JOB, EVALUATE_JOB, QUIET, TRIGGER_TAG, Layout
 from uaef_pipeline.assets.results import result_assets
+from uaef_pipeline.assets.step import WithheldError, materialized_version
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
 from uaef_pipeline.resources.instance import open_instance
 from uaef_pipeline.resources.project import ProjectResource
+from uaef_pipeline.store.objects import RemovedMeanwhile
 
-JOB = "evaluate"
+_RESTARTS = 2
 
 
-def pipeline_definitions(folder: Path, layout: Layout) -> dg.Definitions:
-    assets = [*evaluation_assets(layout), *result_assets(layout)]
-    job = dg.define_asset_job(
-        layout.name(JOB),
-        selection=assets,
-        description="Evaluates one agent version on one dataset.",
-        executor_def=dg.in_process_executor,  # The stages bring their own workers.
-    )
-    return dg.Definitions(
-        assets=assets, jobs=[job], resources={layout.resource_key: ProjectResource(folder=str(folder))}
-    )
+def pipeline_definitions(folder: Path, layout: Layout, s3: object = None) -> dg.Definitions:
+    results = result_assets(layout, materialize_in)
+    assets = [*evaluation_assets(layout), *results]
+    selections = {
+        EVALUATE_JOB: (assets, "Evaluates one agent version on one dataset."),
+        COMPARE_JOB: (results, "Writes a published run's report, and compares it with its baseline."),
+    }
+    jobs = [
+        # The stages bring their own workers.
+        dg.define_asset_job(layout.name(name), selection, description=text, executor_def=dg.in_process_executor)
+        for name, (selection, text) in selections.items()
+    ]
+    resource = ProjectResource(folder=str(folder), s3=s3)
+    return dg.Definitions(assets=assets, jobs=jobs, resources={layout.resource_key: resource})
 
 
 def materialize(project: Project, request: RunRequest) -> Run:
     """Run the real assets against the project's Dagster instance, so that the run shows in its UI."""
-    layout = Layout()
-    job = pipeline_definitions(project.root, layout).resolve_job_def(layout.name(JOB))
-    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     with open_instance(project) as instance:
-        partition = layout.add_partition(instance, request.agent_version, request.dataset)
-        result = job.execute_in_process(run_config(layout, request) | quiet, instance, partition)
-    (record,) = result.asset_materializations_for_node(layout.name("experiment_records"))
-    return project.store.runs.get(str(record.metadata["run_id"].value))
+        try:
+            return materialize_in(instance, Layout(), project, request)
+        except WithheldError as withheld:
+            raise withheld.original from None
+
+
+def materialize_in(
+    instance: dg.DagsterInstance, layout: Layout, project: Project, request: RunRequest, trigger: str | None = None
+) -> Run:
+    job = pipeline_definitions(project.root, layout).resolve_job_def(layout.name(EVALUATE_JOB))
+    partition = layout.add_partition(instance, request.agent_version, request.dataset)
+
+    def attempt() -> Run:
+        dagster_run_id, failure = str(uuid4()), None
+        try:
+            job.execute_in_process(
+                run_config(layout, request) | QUIET,
+                instance,
+                partition,
+                run_id=dagster_run_id,
+                tags={TRIGGER_TAG: trigger} if trigger else None,
+                resources={layout.resource_key: dg.ResourceDefinition.hardcoded_resource(project)},
+            )
+        except Exception as error:
+            failure = error
+        run_id = materialized_version(instance, dagster_run_id, layout.key("experiment_records"))
+        if run_id is None:
+            raise failure or UserError("The evaluation was stopped, so nothing was published.")
+        if failure:
+            logging.getLogger(__name__).warning(
+                f"The run {run_id} is published, but a later step failed: {failure}",
+                exc_info=None if isinstance(failure, UserError) else failure,
+            )
+        return project.store.runs.get(run_id)
+
+    for _ in range(_RESTARTS):
+        with suppress(RemovedMeanwhile):
+            return attempt()
+    return attempt()

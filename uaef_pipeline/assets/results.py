@@ -1,29 +1,55 @@
 """The assets that follow a published run: its report, and its comparison with the baseline."""
 
+import logging
+from collections.abc import Callable
+from functools import partial
+
 import dagster as dg
 
 from uaef_pipeline.assets.layout import Layout
 from uaef_pipeline.assets.step import Events, Step, define_step
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import content_hash
-from uaef_pipeline.stages.compare import baseline_for, compare_and_store
+from uaef_pipeline.model.plan import RunRequest
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.project import Project
+from uaef_pipeline.stages.announce import announce
+from uaef_pipeline.stages.compare import baselines_for, compare_and_store
 from uaef_pipeline.stages.plan import load_plan
-from uaef_pipeline.stages.report import store_run_report
+from uaef_pipeline.stages.reevaluation import catch_up_request
+from uaef_pipeline.stages.report import comparison_report_location, store_run_report
+
+Materialize = Callable[[dg.DagsterInstance, Layout, Project, RunRequest, str], Run]
+_RUN_SCHEMA = {"run_id": dg.Field(str, is_required=False, description="Left out: the partition's latest record.")}
+
+
+def results_config(layout: Layout, run_id: str) -> dict[str, object]:
+    return {"ops": {layout.name(asset): {"config": {"run_id": run_id}} for asset in ("reports", "comparisons")}}
+
+
+def _run_of(step: Step) -> Run:
+    return step.project.store.runs.get(step.config.get("run_id") or step.upstream("experiment_records"))
 
 
 def _reports(step: Step) -> Events:
-    run = step.project.store.runs.get(step.upstream("experiment_records"))
+    run = _run_of(step)
     yield step.result("reports", run.run_id, report=dg.MetadataValue.path(store_run_report(step.project, run)))
 
 
-def _comparisons(step: Step) -> Events:
-    runs = step.project.store.runs
-    run = runs.get(step.upstream("experiment_records"))
-    chosen = load_plan(step.project, step.upstream("raw_traces"))[1].request.baseline
-    baseline = runs.get(chosen) if chosen else baseline_for(step.project, run)
-    if baseline is None or baseline.run_id == run.run_id:
-        yield step.result("comparisons", run.run_id, outcome="This run is the baseline.")
+def _comparisons(materialize: Materialize, step: Step) -> Events:
+    project, run = step.project, _run_of(step)
+    planned = step.own_upstream("raw_traces")
+    request = load_plan(project, planned)[1].request if planned else None
+    named = project.store.runs.get(request.baseline) if request and request.baseline else None
+    if named is None and not (run.supersedes or (request and request.from_run)):
+        _catch_up(materialize, step, run)
+    baselines = baselines_for(project, run)
+    comparison = compare_and_store(project, baselines[0], run, baselines[1:]) if baselines else None
+    if named and named.run_id != run.run_id and [named] != baselines:
+        comparison = compare_and_store(project, named, run)
+    if comparison is None:
+        yield step.result("comparisons", run.run_id, outcome="There is no other run to compare this one with.")
         return
-    comparison = compare_and_store(step.project, baseline, run)
     yield step.result(
         "comparisons",
         content_hash(comparison),
@@ -31,14 +57,34 @@ def _comparisons(step: Step) -> Events:
         headline=comparison.headline,
         baseline=comparison.baseline,
         regressions=comparison.regressions,
+        report=dg.MetadataValue.path(comparison_report_location(project, comparison)),
     )
+    announce(project, run, comparison)
 
 
-def result_assets(layout: Layout) -> list[dg.AssetsDefinition]:
+def _catch_up(materialize: Materialize, step: Step, run: Run) -> None:
+    """Re-evaluate the baselines that were scored under other settings. Failing that, the comparison says so."""
+    calls_left = step.project.settings.unattended.max_judge_calls
+    for baseline in baselines_for(step.project, run):
+        try:
+            if request := catch_up_request(step.project, baseline, run):
+                request.max_judge_calls = max(calls_left, 0)
+                again = materialize(step.context.instance, step.layout, step.project, request, "comparison")
+                calls_left -= again.judge_calls
+        except UserError as error:
+            for log in (step.context.log, logging.getLogger(__name__)):
+                log.warning(f"The baseline {baseline.label} could not be re-evaluated. {error}")
+            return
+
+
+def result_assets(layout: Layout, materialize: Materialize) -> list[dg.AssetsDefinition]:
     reports = layout.spec("reports", "The run's statistical report, as one HTML file.", ["experiment_records"])
     comparisons = layout.spec(
         "comparisons",
         "The run against its baseline: verdicts, the gate's outcome and a report.",
         ["experiment_records"],
     )
-    return [define_step(layout, [reports], _reports), define_step(layout, [comparisons], _comparisons)]
+    return [
+        define_step(layout, [reports], _reports, config_schema=_RUN_SCHEMA),
+        define_step(layout, [comparisons], partial(_comparisons, materialize), config_schema=_RUN_SCHEMA),
+    ]

@@ -1,15 +1,24 @@
 """What every asset does around its stage: finding its input, reporting its checks, and failing cleanly."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
-from uaef_pipeline.assets.layout import Layout
+from uaef_pipeline.assets.layout import TRIGGER_TAG, Layout
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import Launch
 from uaef_pipeline.stages.checks import CHECKS, CheckResults
 
 Events = Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]
+
+
+class WithheldError(Exception):
+    """Stands in Dagster's event log for an unexpected error, whose own message may quote unscrubbed text."""
+
+    def __init__(self, original: Exception) -> None:
+        super().__init__(f"{type(original).__name__}. `uaef run` on the same files shows its message.")
+        self.original = original
 
 
 class Step:
@@ -24,22 +33,34 @@ class Step:
         agent_version, _, dataset = self.context.partition_key.partition("|")
         return agent_version, dataset
 
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return self.context.op_execution_context.op_config or {}
+
+    @property
+    def launch(self) -> Launch:
+        run = self.context.run
+        by_hand = "backfill" if "dagster/backfill" in run.tags else "manual"
+        return Launch(trigger=run.tags.get(TRIGGER_TAG, by_hand), dagster_run_id=run.run_id)
+
+    def own_upstream(self, asset: str) -> str | None:
+        """The asset's data version, if this Dagster run materialized it."""
+        return materialized_version(self.context.instance, self.context.run.run_id, self.layout.key(asset))
+
     def upstream(self, asset: str) -> str:
         """The asset's data version: from this Dagster run if it is part of it, else the partition's latest."""
-        key, instance = self.layout.key(asset), self.context.instance
-        own = instance.get_records_for_run(self.context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
-        records = [record for record in own.records if record.asset_key == key]
-        if not records:
-            latest = dg.AssetRecordsFilter(key, asset_partitions=[self.context.partition_key])
-            records = list(instance.fetch_materializations(latest, limit=1).records)
-        materialization = records[-1].asset_materialization if records else None
-        if materialization is None:
-            raise UserError(f"{asset} has not been materialized for {'/'.join(self.partition)}. Select it too.")
-        return str(materialization.tags["dagster/data_version"])
+        if own := self.own_upstream(asset):
+            return own
+        latest = dg.AssetRecordsFilter(self.layout.key(asset), asset_partitions=[self.context.partition_key])
+        if version := _version(self.context.instance.fetch_materializations(latest, limit=1).records):
+            return version
+        raise UserError(f"{asset} has not been materialized for {'/'.join(self.partition)}. Select it too.")
 
     def result(self, asset: str, version: str, **metadata: Any) -> dg.MaterializeResult[Any]:
         return dg.MaterializeResult(
-            asset_key=self.layout.key(asset), data_version=dg.DataVersion(version), metadata=metadata
+            asset_key=self.layout.key(asset),
+            data_version=dg.DataVersion(version),
+            metadata={name: value for name, value in metadata.items() if value is not None},
         )
 
     def checked(self, results: CheckResults, *materializations: Callable[[], dg.MaterializeResult[Any]]) -> Events:
@@ -56,26 +77,47 @@ class Step:
             raise UserError(f"The check {name} failed, so nothing was published. It requires: {CHECKS[name]}")
 
 
+def materialized_version(instance: dg.DagsterInstance, dagster_run_id: str, key: dg.AssetKey) -> str | None:
+    records = instance.get_records_for_run(dagster_run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION).records
+    return _version([record for record in records if record.asset_key == key])
+
+
+def _version(records: Sequence[dg.EventLogRecord]) -> str | None:
+    materialization = records[-1].asset_materialization if records else None
+    return str(materialization.tags["dagster/data_version"]) if materialization else None
+
+
 def define_step(
     layout: Layout,
     specs: Sequence[dg.AssetSpec],
     body: Callable[[Step], Events],
     checks: Sequence[dg.AssetCheckSpec] = (),
     config_schema: Any = None,
+    *,
+    reads_raw_text: bool = False,
 ) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=layout.name(specs[-1].key.path[-1]),
         specs=specs,
         check_specs=checks,
+        can_subset=True,
         config_schema=config_schema,
         required_resource_keys={layout.resource_key},
     )
     def step(context: dg.AssetExecutionContext) -> Events:
         try:
-            yield from body(Step(layout, context))
+            for event in body(Step(layout, context)):
+                if isinstance(event, dg.AssetCheckResult) or event.asset_key in context.selected_asset_keys:
+                    yield event
+            return
         except UserError as error:
-            # Dagster logs an error's whole chain, and a parser's own error may quote unscrubbed text.
-            error.__cause__ = error.__context__ = None
-            raise
+            failure: Exception = error
+        except Exception as error:
+            if not reads_raw_text:
+                raise
+            failure = WithheldError(error).with_traceback(error.__traceback__)
+        # Dagster logs an error's whole chain, and a parser's own error may quote unscrubbed text.
+        failure.__cause__ = failure.__context__ = None
+        raise failure
 
     return step

@@ -2,14 +2,17 @@
 
 from datetime import date, datetime
 
-from pydantic import Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from uaef_pipeline.model.base import Model, StrictModel
+from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.score import MetricSpec
 
 
 class AgentDescription(StrictModel):
     """The content of `run.yaml`."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     git_commit: str | None = None
     framework: str | None = None
@@ -151,6 +154,11 @@ class RunSummary(Assessment, RunIdentity):
     """Calls, tokens and cost, when a judge took part."""
 
     @property
+    def judge_calls(self) -> int:
+        calls = (self.judging or {}).get("calls")
+        return calls if isinstance(calls, int) else 0
+
+    @property
     def is_conclusive(self) -> bool:
         return not self.counts.rejected and not any(metric.errors for metric in self.metrics.values())
 
@@ -187,6 +195,30 @@ class Run(RunSummary):
     """False for live traffic: with no dataset and no ids, a trace's first question stands for its case."""
     choices: Choices = Field(default_factory=Choices)
     launch: Launch = Field(default_factory=Launch)
+    scores_digest: str | None = None
+    """Of every score, whatever their order. None where the id is not the record's hash, as after an erasure."""
+
+    @property
+    def traces_key(self) -> str:
+        """Equal for all evaluations of the same traces under the same names."""
+        files = sorted(source.sha256 for source in self.traces.sources)
+        return content_hash(self.label, self.experiment, files, self.git_commit)
+
+    @property
+    def traces_name(self) -> str:
+        """Like `traces_key`, but a day of live traffic keeps it as late traces join."""
+        return self.label if self.day else self.traces_key
+
+    def identity(self) -> str:
+        """The hash that the run's id is the start of."""
+        return content_hash(
+            self.traces_key,
+            self.cases and (self.cases.source.sha256, self.choices.columns),
+            (self.config_hash, self.traces.scrub_policy),
+            self.agent.model_dump(exclude_none=True),
+            {name: scores.spec.fingerprint for name, scores in self.scores.items()},
+            self.scores_digest,
+        )
 
     def summary(self) -> RunSummary:
         return RunSummary(**{name: getattr(self, name) for name in RunSummary.model_fields})

@@ -6,40 +6,57 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.instance.ref import InstanceRef
 from filelock import FileLock
+from sqlalchemy.exc import DBAPIError
 
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.objects import FolderObjects
 
-# Captured output would swallow the progress bars, and would keep whatever a user's own code prints.
 _DAGSTER_YAML = b"""\
 telemetry:
   enabled: false
+# Captured output would swallow the progress bars, and would keep whatever a user's own code prints.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+# A killed command stays "in progress" for ever, so only the runs that the daemon starts are counted.
+concurrency:
+  runs:
+    max_concurrent_runs: -1
+    tag_concurrency_limits:
+      - {key: dagster/sensor_name, limit: 2}
+      - {key: dagster/backfill, limit: 2}
+      - {key: dagster/schedule_name, limit: 1}
 """
+_NO_CALLS_HOME = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
 
 
 def dagster_home(project: Project) -> Path:
-    """`DAGSTER_HOME`, which is left as it is, else a folder of the project's with telemetry off."""
+    """`DAGSTER_HOME`, which is left as it is, else a folder of the project's."""
     if chosen := os.environ.get("DAGSTER_HOME"):
-        return Path(chosen)
+        home = Path(chosen).expanduser().absolute()
+        if not home.is_dir():
+            raise UserError(f"DAGSTER_HOME names {home}, which is not a folder. Create it, or unset the variable.")
+        return home
     home = project.create_state_folder() / "dagster"
     FolderObjects(home).put_if_absent("dagster.yaml", _DAGSTER_YAML)
     return home
 
 
-def instance_lock(project: Project) -> FileLock:
-    """Creating the instance's databases, or one partition key, from two processes at once fails."""
-    return FileLock(project.create_state_folder() / "dagster.lock")
-
-
 @contextmanager
 def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
-    with instance_lock(project):
-        instance = dg.DagsterInstance.from_config(str(dagster_home(project)))
-        # Each storage creates its tables on first use.
-        _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+    home = dagster_home(project)
+    try:
+        # Creating the instance's databases from two processes at once fails.
+        with FileLock(project.create_state_folder() / "dagster.lock"):
+            instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=_NO_CALLS_HOME))
+            # Each storage creates its tables on first use.
+            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+    except dg.DagsterError as error:
+        raise UserError(f"Cannot open the Dagster instance in {home}: {error}") from None
+    except DBAPIError as error:
+        raise UserError(f"Cannot open the database of the Dagster instance in {home}: {error.orig}") from None
     with instance:
         yield instance

@@ -1,5 +1,7 @@
 """The project folder as a Dagster resource."""
 
+from typing import Any
+
 import dagster as dg
 
 from uaef_pipeline.project import Project
@@ -9,7 +11,9 @@ class ProjectResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """Gives the assets their settings, store and workers."""
 
     folder: str
+    s3: dg.ResourceDependency[Any] = None
+    """A team's own `dagster_aws.s3.S3Resource`, in place of AWS's usual variables and files."""
 
     def open(self) -> Project:
         """Settings are read afresh, so an edit to `uaef.yaml` needs no reload."""
-        return Project.open(self.folder)
+        return Project.open(self.folder, s3_client=self.s3.get_client() if self.s3 else None)

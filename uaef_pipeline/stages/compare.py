@@ -5,12 +5,37 @@ from collections.abc import Sequence
 from uaef_pipeline.model.comparison import Comparison
 from uaef_pipeline.model.run import Run, RunSummary
 from uaef_pipeline.project import Project
+from uaef_pipeline.store.keys import name_in
+
+
+def baseline_ids(project: Project, run: RunSummary, runs: list[RunSummary] | None = None) -> list[str]:
+    """The baseline of the run's experiment, unless that is the run itself. For live traffic, the days before.
+
+    The latest day comes first. Pass every run as `runs` to save listing them again.
+    """
+    stored = project.store.runs
+    if run.day is None:
+        baseline = stored.experiment(run.experiment, runs).baseline
+        return [baseline] if baseline and baseline != run.run_id else []
+    members = stored.summaries(stored.rows(experiment=run.experiment)) if runs is None else runs
+    current = {one.label: one for one in reversed(members) if one.experiment == run.experiment}
+    # On a day that had several agent versions, the run's own comes first.
+    earlier = sorted(
+        (one.day, one.agent_version == run.agent_version, one.run_id)
+        for one in current.values()
+        if one.day and one.day < run.day
+    )
+    days = sorted({day for day, _, _ in earlier})[-project.settings.live.baseline_days :]
+    return [run_id for day, _, run_id in reversed(earlier) if day in days]
+
+
+def baselines_for(project: Project, run: RunSummary) -> list[Run]:
+    return [project.store.runs.get(run_id) for run_id in baseline_ids(project, run)]
 
 
 def baseline_for(project: Project, run: RunSummary) -> Run | None:
-    """The baseline of the run's experiment, unless that is the run itself."""
-    baseline = project.store.runs.experiment(run.experiment).baseline
-    return project.store.runs.get(baseline) if baseline and baseline != run.run_id else None
+    """The first of `baselines_for`, which names the comparison."""
+    return next((project.store.runs.get(run_id) for run_id in baseline_ids(project, run)), None)
 
 
 def compare_pair(project: Project, baseline: Run, candidate: Run, pooled: Sequence[Run] = ()) -> Comparison:
@@ -34,15 +59,35 @@ def compare_and_store(project: Project, baseline: Run, candidate: Run, pooled: S
     from uaef_pipeline.stages.report import store_comparison_report
 
     comparison = compare_pair(project, baseline, candidate, pooled)
-    store_comparison_report(project, comparison)
+    # First, since a gate must be able to decide even if the report cannot be written.
     project.store.documents.put(_key(candidate.run_id, baseline.run_id), comparison)
+    store_comparison_report(project, comparison)
     return comparison
 
 
 def stored_comparison(project: Project, run: RunSummary, baseline_id: str | None = None) -> Comparison | None:
-    """With the named run, else with the baseline of the run's experiment."""
-    baseline_id = baseline_id or project.store.runs.experiment(run.experiment).baseline
-    return project.store.documents.get(_key(run.run_id, baseline_id), Comparison) if baseline_id else None
+    """With the named run; else with the run's baseline, as it is now or as it was before being evaluated again."""
+    store = project.store
+    wanted = [baseline_id] if baseline_id else baseline_ids(project, run)
+    compared = _compared_with(project, run)
+    if baseline_id is None and not compared & {*wanted}:
+        same_traces = {_traces_of(project, one) for one in wanted} - {None}
+        wanted = sorted(one for one in compared if _traces_of(project, one) in same_traces)
+    found = (store.documents.get(_key(run.run_id, one), Comparison) for one in wanted if one in compared)
+    return next(found, None)
+
+
+def was_compared(project: Project, run: RunSummary) -> bool:
+    return bool(_compared_with(project, run))
+
+
+def _compared_with(project: Project, run: RunSummary) -> set[str]:
+    return {name_in(key) for key in project.store.objects.keys(f"comparisons/{run.run_id}/")}
+
+
+def _traces_of(project: Project, run_id: str) -> str | None:
+    run = project.store.runs.find(run_id)
+    return run.traces_name if run else None
 
 
 def _key(candidate_id: str, baseline_id: str) -> str:

@@ -6,12 +6,14 @@ from uaef_pipeline.adapters import describe_file, find_sources
 from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.names import checked_name, fitted_name
-from uaef_pipeline.model.plan import Plan, RunRequest
-from uaef_pipeline.model.run import AgentDescription, SourceFile
-from uaef_pipeline.privacy import Scrubber, prepare_scrubbing
+from uaef_pipeline.model.plan import Delivery, Plan, RunRequest
+from uaef_pipeline.model.run import Choices, Run, SourceFile
+from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.privacy import scrub_policy
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.git import project_revision, resolve_commit
-from uaef_pipeline.yaml_files import read_yaml
+from uaef_pipeline.stages.agent import describe_agent, scrub_agent
+from uaef_pipeline.stages.git import project_revision
+from uaef_pipeline.stages.landing import AGENT_FILE, Batch, batch_of, delivery_in
 
 
 def name_dataset(dataset: str | Path | None) -> tuple[str, str | None]:
@@ -38,6 +40,14 @@ def dataset_file(project: Project, name: str) -> Path | None:
     return found[0] if found else None
 
 
+def dataset_source(project: Project, request: RunRequest) -> SourceFile | None:
+    """None when there is no file. A re-evaluation then keeps the stored cases."""
+    path = Path(request.dataset_path) if request.dataset_path else dataset_file(project, request.dataset)
+    if path is None or (request.from_run and not path.exists()):
+        return None
+    return describe_file(path, project)
+
+
 def check_request(request: RunRequest) -> None:
     checked_name(request.agent_version, "an agent version")
     checked_name(request.dataset, "a dataset")
@@ -45,55 +55,93 @@ def check_request(request: RunRequest) -> None:
         checked_name(request.experiment, "an experiment")
 
 
+def with_choices(project: Project, choices: Choices) -> Project:
+    settings = project.settings.choosing(choices.metrics, choices.preset)
+    return project.with_settings(settings.model_copy(update={"format": choices.format or settings.format}))
+
+
+def needs_scrubbing_again(project: Project, run: Run) -> bool:
+    """Whether anything in the run may have been stored under another policy than today's."""
+    today = (scrub_policy(project), project.settings.snapshot()["pii"])
+    return project.settings.pii.enabled and (run.traces.scrub_policy, run.config.get("pii")) != today
+
+
 def make_plan(project: Project, request: RunRequest) -> Plan:
     check_request(request)
-    settings = project.settings.choosing(request.metrics, request.preset)
-    settings = settings.model_copy(update={"format": request.format or settings.format})
-    project = Project(project.root, settings)
+    project = with_choices(project, request)
     project.scrub_key  # A wrong or missing key stops the run before any work.  # noqa: B018
+    runs = project.store.runs
     if request.baseline:
-        request = request.model_copy(update={"baseline": project.store.runs.get(request.baseline).run_id})
-    dataset = Path(request.dataset_path) if request.dataset_path else dataset_file(project, request.dataset)
-    dataset_source = describe_file(dataset, project) if dataset else None
+        request = request.model_copy(update={"baseline": runs.get(request.baseline).run_id})
+    dataset = dataset_source(project, request)
     commit, dirty = project_revision(project.root)
+    batch = extends = None
     if request.from_run:
-        earlier = project.store.runs.get(request.from_run)
-        sources, agent, experiment = earlier.traces.sources, earlier.agent, earlier.experiment
+        earlier = runs.get(request.from_run)
+        request = request.model_copy(update={"from_run": earlier.run_id})
+        sources, experiment, day = earlier.traces.sources, earlier.experiment, earlier.day
+        agent = scrub_agent(project, earlier.agent) if needs_scrubbing_again(project, earlier) else earlier.agent
     else:
-        paths = [*request.paths] or [str(project.landing_zone / request.agent_version / request.dataset)]
-        sources, agent, experiment = _sources(project, paths), _agent(project, request, paths), request.dataset
+        batch = _landed_batch(project, request)
+        paths = batch.folders if batch else request.paths
+        delivery = next(filter(None, map(delivery_in, paths)), Delivery())
+        experiment, day = delivery.experiment or request.dataset, delivery.day
+        sources, agent = _sources(project, paths), describe_agent(project, request, paths)
+        if day:
+            extends, sources = _late_sources(runs.current(request.agent_version, request.dataset), sources)
     return Plan(
         request=request,
         experiment=request.experiment or experiment,
-        settings=settings,
+        # The rest may hold an agent's credentials, and a plan is stored.
+        settings=project.settings.model_copy(update=_operational(Settings())),
         sources=sources,
-        dataset=dataset_source,
+        dataset=dataset,
         agent=agent,
         project_commit=commit,
         project_dirty=dirty,
+        day=day,
+        extends=extends,
+        landed=batch.stamps if batch else None,
     )
-
-
-def _sources(project: Project, paths: list[str]) -> list[SourceFile]:
-    sources = find_sources(paths, project)
-    if not sources:
-        raise UserError(f"There are no trace files in {', '.join(paths)}.")
-    return sources
-
-
-def _agent(project: Project, request: RunRequest, paths: list[str]) -> AgentDescription:
-    beside_traces = (path for folder in paths if (path := Path(folder) / "run.yaml").is_file())
-    design = Path(request.design) if request.design else next(beside_traces, None)
-    agent = read_yaml(design, AgentDescription) if design else AgentDescription()
-    revision = request.commit or agent.git_commit
-    if free_text := agent.model_dump(include={"tools", "system_prompt", "parameters"}, exclude_none=True):
-        prepare_scrubbing(project)
-        scrubber = Scrubber(project, project.scrub_key)
-        agent = agent.model_copy(update={name: scrubber.value(value) for name, value in free_text.items()})
-    return agent.model_copy(update={"git_commit": resolve_commit(project.root, revision) if revision else None})
 
 
 def load_plan(project: Project, digest: str) -> tuple[Project, Plan]:
     """The plan, and the project under the settings that it froze."""
     plan = project.store.documents.manifest(digest, Plan)
-    return Project(project.root, plan.settings), plan
+    budget = project.settings.budget.capped(plan.request.max_judge_calls)
+    settings = plan.settings.model_copy(update={**_operational(project.settings), "budget": budget})
+    return project.with_settings(settings), plan
+
+
+def _operational(settings: Settings) -> dict[str, object]:
+    return {name: getattr(settings, name) for topic in Settings.OPERATIONAL for name in topic.model_fields}
+
+
+def _landed_batch(project: Project, request: RunRequest) -> Batch | None:
+    """The partition's files in the landing zone, if they are what the request means."""
+    folder = project.landing_zone / request.agent_version / request.dataset
+    if request.paths and [Path(path).resolve() for path in request.paths] != [folder.resolve()]:
+        return None
+    batch = batch_of(project, request.agent_version, request.dataset)
+    if batch is None:
+        raise UserError(
+            f"There are no trace files in {project.shown_path(folder)}. Put them there, or name them in `uaef run`."
+        )
+    return batch
+
+
+def _sources(project: Project, paths: list[str]) -> list[SourceFile]:
+    # A shell turns `folder/*` into these too.
+    traces = [path for path in paths if Path(path).name not in (AGENT_FILE, "_SUCCESS")]
+    sources = find_sources(traces, project)
+    if not sources:
+        raise UserError(f"There are no trace files in {', '.join(paths)}.")
+    return sources
+
+
+def _late_sources(current: Run | None, sources: list[SourceFile]) -> tuple[str | None, list[SourceFile]]:
+    """The run that a day's files add to, and those of them that it does not hold yet."""
+    if current is None:
+        return None, sources
+    stored = {source.sha256 for source in current.traces.sources}
+    return current.run_id, [source for source in sources if source.sha256 not in stored]

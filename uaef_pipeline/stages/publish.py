@@ -2,38 +2,52 @@
 
 import platform
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions
 
 from uaef_pipeline.analysis.assessment import assess
-from uaef_pipeline.model.hashing import content_hash
-from uaef_pipeline.model.run import Run
+from uaef_pipeline.audit.openlineage import emit_lineage
+from uaef_pipeline.model.plan import Plan
+from uaef_pipeline.model.run import Choices, Launch, Run
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.manifests import ScoresManifest
 from uaef_pipeline.stages.plan import load_plan
+from uaef_pipeline.store.objects import RemovedMeanwhile
 from uaef_pipeline.store.runs import RUN_ID_LENGTH
 
 _RECORDED_PACKAGES = (
     "uaef-pipeline dagster great-expectations presidio-analyzer onnxruntime pyarrow pydantic numpy scipy "
-    "jsonschema genai-prices"
+    "jsonschema genai-prices pydantic-ai-slim ragas deepeval"
 )
 
 
-def publish_run(project: Project, manifest: ScoresManifest) -> Run:
+def publish_run(project: Project, manifest: ScoresManifest, launch: Launch | None = None) -> Run:
     project, plan = load_plan(project, manifest.plan)
+    runs, request = project.store.runs, plan.request
+    run = _record(plan, manifest, launch or Launch())
+    if plan.day and not request.from_run:
+        _check_day(project, run)
+    if request.objective:
+        runs.set_objective(plan.experiment, request.objective)
+    return runs.publish(run)
+
+
+def follow_up(project: Project, plan: Plan, run: Run) -> None:
+    """What a published run sets in motion. Each part is safe to repeat."""
+    runs, earlier = project.store.runs, plan.request.from_run
+    # A baseline that is evaluated again on its own dataset stays the baseline.
+    was_baseline = earlier not in (None, run.run_id) and earlier == runs.experiment(run.experiment).baseline
+    if earlier and was_baseline and runs.get(earlier).label == run.label:
+        runs.set_baseline(run)
+    emit_lineage(project.store, run)
+
+
+def _record(plan: Plan, manifest: ScoresManifest, launch: Launch) -> Run:
     request, settings, traces = plan.request, plan.settings, manifest.traces
-    identity = content_hash(
-        (request.agent_version, request.dataset, plan.experiment),
-        sorted(source.sha256 for source in traces.sources),
-        manifest.cases and (manifest.cases.source.sha256, request.columns),
-        (settings.config_hash, traces.scrub_policy),
-        plan.agent,
-        {name: scores.spec.fingerprint for name, scores in manifest.scores.items()},
-        manifest.digest,
-    )
     means = {name: (summary.dimension, summary.mean) for name, summary in manifest.summaries.items()}
     assessment = assess(means, settings.thresholds, errors=any(one.errors for one in manifest.summaries.values()))
+    installed = {name: one.version for name in _RECORDED_PACKAGES.split() for one in distributions(name=name)}
     run = Run(
-        run_id=identity[:RUN_ID_LENGTH],
+        run_id="",
         agent_version=request.agent_version,
         dataset=request.dataset,
         experiment=plan.experiment,
@@ -44,6 +58,7 @@ def publish_run(project: Project, manifest: ScoresManifest) -> Run:
         config_hash=settings.config_hash,
         framework=plan.agent.framework or max(traces.adapters, key=traces.adapters.__getitem__),
         supersedes=request.from_run,
+        day=plan.day,
         **dict(assessment),
         counts=manifest.counts,
         rejections=traces.rejections,
@@ -52,12 +67,22 @@ def publish_run(project: Project, manifest: ScoresManifest) -> Run:
         judging=manifest.judging,
         config=settings.snapshot(),
         agent=plan.agent,
-        packages={"python": platform.python_version()} | {name: version(name) for name in _RECORDED_PACKAGES.split()},
+        packages={"python": platform.python_version()} | installed,
         traces=traces,
         cases=manifest.cases,
         scores=manifest.scores,
         has_case_ids=manifest.has_case_ids,
+        choices=Choices(**request.model_dump(include=set(Choices.model_fields))),
+        launch=launch,
+        scores_digest=manifest.digest,
     )
-    if request.objective:
-        project.store.runs.set_objective(plan.experiment, request.objective)
-    return project.store.runs.publish(run)
+    run.run_id = run.identity()[:RUN_ID_LENGTH]
+    return run
+
+
+def _check_day(project: Project, run: Run) -> None:
+    """The day's current run may hold the only copy of its traces, so a run that lacks some must not displace it."""
+    current = project.store.runs.current(run.agent_version, run.dataset)
+    held = {source.sha256 for source in run.traces.sources}
+    if current and not held.issuperset(source.sha256 for source in current.traces.sources):
+        raise RemovedMeanwhile(f"More traces of {run.label} were published meanwhile. Run again to add these to them.")

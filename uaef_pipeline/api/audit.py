@@ -1,0 +1,88 @@
+"""Lineage, verification, SQL and the log. All of it only reads."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+from uaef_pipeline.store.log import Event
+
+if TYPE_CHECKING:
+    from uaef_pipeline.audit.differences import Differences
+    from uaef_pipeline.audit.lineage import Lineage
+    from uaef_pipeline.audit.uses import Use
+    from uaef_pipeline.audit.verify import Verification
+
+Folder = str | Path | None
+
+
+def lineage(
+    run: str,
+    *,
+    case: str | None = None,
+    metric: str | None = None,
+    trace: str | None = None,
+    project_dir: Folder = None,
+) -> "Lineage":
+    """Where the run's scores came from; all of them, or those of one case, metric or trace."""
+    from uaef_pipeline.audit.lineage import run_lineage
+
+    store = Project.open(project_dir).store
+    return run_lineage(store, store.runs.get(run), case=case, metric=metric, trace=trace)
+
+
+def trace_lineage(run: str, trace_id: str, *, project_dir: Folder = None) -> "Lineage":
+    """It reads only the shards that hold the trace."""
+    return lineage(run, trace=trace_id, project_dir=project_dir)
+
+
+def lineage_differences(first: str, second: str, *, project_dir: Folder = None) -> "Differences":
+    """The commits, files, settings, metrics and packages in which two runs differ."""
+    from uaef_pipeline.audit.differences import run_differences
+
+    runs = Project.open(project_dir).store.runs
+    return run_differences(runs.get(first), runs.get(second))
+
+
+def runs_using(*, commit: str | None = None, file: str | Path | None = None, project_dir: Folder = None) -> list["Use"]:
+    """The runs of a commit (the start of a hash, or a revision), and those that read a file."""
+    from uaef_pipeline.audit.uses import runs_of_commit, runs_of_file
+    from uaef_pipeline.stages.git import resolve_commit
+
+    project, uses = Project.open(project_dir), []
+    if commit is not None:
+        is_hash = re.fullmatch(r"[0-9a-fA-F]{4,64}", commit)
+        uses += runs_of_commit(project, commit if is_hash else resolve_commit(project.root, commit))
+    return uses + (runs_of_file(project, str(file)) if file is not None else [])
+
+
+def verify(run: str | None = None, *, project_dir: Folder = None) -> "Verification":
+    """Check every hash of one run or of the whole store, and recompute the deterministic scores."""
+    from uaef_pipeline.audit.verify import Verifier
+
+    project = Project.open(project_dir)
+    runs = project.store.runs
+    # A run whose record is damaged cannot be looked up, but can be named.
+    return Verifier(project).verify(run if run is None or run in runs.ids() else runs.get(run).run_id)
+
+
+def sql(query: str, *, project_dir: Folder = None) -> list[dict[str, object]]:
+    """One DuckDB query over the tables `runs`, `scores` and `traces`."""
+    from uaef_pipeline.audit.sql import query_runs
+
+    return query_runs(Project.open(project_dir).store, query)
+
+
+def read_log(
+    *, run: str | None = None, action: str | None = None, last: int | None = None, project_dir: Folder = None
+) -> list[Event]:
+    """Who did what and when, oldest first. A deleted run can be named by its full id."""
+    store = Project.open(project_dir).store
+    if last is not None and last < 1:
+        raise UserError("`last` is a number of events, 1 or more.")
+    if run is None and action is None:
+        return store.log.events(last)
+    run_id = run if run is None or store.tombstones.run(run if run.isalnum() else "") else store.runs.get(run).run_id
+    events = [one for one in store.log.events() if run_id in (None, one.run_id) and action in (None, one.action)]
+    return events[-last:] if last else events

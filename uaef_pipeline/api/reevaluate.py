@@ -1,0 +1,72 @@
+"""Scoring stored traces under today's settings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from uaef_pipeline.api.runs import run_request
+from uaef_pipeline.judges.errors import JudgingStopped
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.project import Project
+from uaef_pipeline.stages.plan import name_dataset
+from uaef_pipeline.stages.reevaluation import changes, history, reevaluation_request
+from uaef_pipeline.store.history import baselines_among
+
+
+class Reevaluation(Model):
+    runs: list[Run] = Field(default_factory=list)
+    """The runs that came of it."""
+    changes: dict[str, list[str]] = Field(default_factory=dict)
+    """By earlier run, what had changed; nothing for one that was up to date."""
+    failures: dict[str, str] = Field(default_factory=dict)
+    """By earlier run, why it could not be evaluated."""
+
+
+def reevaluate(
+    *runs: str,
+    everything: bool = False,
+    metrics: Sequence[str] | None = None,
+    preset: str | None = None,
+    dataset: str | Path | None = None,
+    dry_run: bool = False,
+    project_dir: str | Path | None = None,
+) -> Reevaluation:
+    """Evaluate the named runs again, or all of history, where something changed. The old runs are kept.
+
+    One run's failure does not stop the others. If every run that needed work failed, the first error is raised.
+    """
+    if bool(runs) == everything:
+        raise UserError("Name the runs to evaluate again, or give --all.")
+    project, result = Project.open(project_dir), Reevaluation()
+    chosen = history(project) if everything else [project.store.runs.get(reference) for reference in runs]
+    if everything and dataset is not None:
+        chosen = _of_dataset(chosen, dataset)
+    # Baselines first, so that the others are compared with what they have become.
+    baselines, errors = baselines_among(project.store, project.store.runs.summaries()), []
+    chosen.sort(key=lambda run: run.run_id not in baselines)
+    for run in {run.run_id: run for run in chosen}.values():
+        request = reevaluation_request(project, run, metrics=list(metrics or []), preset=preset, dataset=dataset)
+        try:
+            result.changes[run.run_id] = changes(project, run, request)
+            if result.changes[run.run_id] and not dry_run:
+                result.runs.append(run_request(project, request))
+        except UserError as error:
+            result.failures[run.run_id] = str(error)
+            result.changes.pop(run.run_id, None)
+            errors.append(error)
+            if isinstance(error, JudgingStopped):  # The budget is the command's, and the next run would start anew.
+                break
+    if errors and not any(result.changes.values()):
+        raise errors[0]
+    return result
+
+
+def _of_dataset(runs: list[Run], dataset: str | Path) -> list[Run]:
+    """A corrected dataset is meant for its own runs, not for those of every other dataset."""
+    name = name_dataset(dataset)[0]
+    if own := [run for run in runs if run.dataset == name]:
+        return own
+    raise UserError(f"No run has the dataset {name}. To score other runs against it, name them in place of --all.")

@@ -1,0 +1,1 @@
+"""Explains and checks stored runs. Nothing here changes the store."""

@@ -1,0 +1,115 @@
+"""From a score back to everything that made it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import pyarrow.compute as pc
+from pydantic import JsonValue
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError, did_you_mean
+from uaef_pipeline.model.run import AgentDescription, Launch, Run, RunIdentity, SourceFile
+from uaef_pipeline.model.score import MetricSpec, Status
+from uaef_pipeline.store.store import Store
+
+_SCORE_COLUMNS = ["trace_id", "case_id", "trial", "metric", "status", "score", "metric_version", "judge_model"]
+
+
+class SourceLine(Model):
+    path: str | None
+    line: int | None
+    sha256: str | None
+
+
+class ScoreLineage(Model):
+    trace_id: str
+    case_id: str
+    trial: int | None
+    metric: str
+    status: Status
+    score: float | None
+    metric_version: str
+    judge_model: str | None
+    adapter: str | None
+    source: SourceLine
+
+
+class DatasetRevision(Model):
+    name: str
+    path: str | None
+    sha256: str | None
+
+
+class Lineage(RunIdentity):
+    dataset: DatasetRevision  # type: ignore[assignment]
+    config: dict[str, JsonValue]
+    agent: AgentDescription
+    scrub_policy: dict[str, JsonValue]
+    packages: dict[str, str]
+    launch: Launch
+    metrics: dict[str, MetricSpec]
+    sources: list[SourceFile]
+    superseded_run_deleted_at: datetime | None
+    scores: list[ScoreLineage]
+    """One for each trace and metric."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent_version}/{self.dataset.name}"
+
+
+def dataset_revision(run: Run) -> DatasetRevision:
+    source = run.cases.source if run.cases else None
+    return DatasetRevision(name=run.dataset, path=source and source.path, sha256=source and source.sha256)
+
+
+def run_lineage(
+    store: Store, run: Run, *, case: str | None = None, metric: str | None = None, trace: str | None = None
+) -> Lineage:
+    if metric is not None and metric not in run.scores:
+        raise UserError(f"The run {run.run_id} has no metric {metric!r}.{did_you_mean(metric, run.scores)}")
+    metrics = list(run.scores) if metric is None else [metric]
+    wanted = {column: value for column, value in (("case_id", case), ("trace_id", trace)) if value is not None}
+    tombstone = store.tombstones.run(run.supersedes) if run.supersedes else None
+    return Lineage(
+        **{name: getattr(run, name) for name in RunIdentity.model_fields if name != "dataset"},
+        dataset=dataset_revision(run),
+        config=run.config,
+        agent=run.agent,
+        scrub_policy=run.traces.scrub_policy,
+        packages=run.packages,
+        launch=run.launch,
+        metrics={name: run.scores[name].spec for name in metrics},
+        sources=run.traces.sources,
+        superseded_run_deleted_at=tombstone.deleted_at if tombstone else None,
+        scores=list(_scores(store, run, metrics, wanted)),
+    )
+
+
+def _scores(store: Store, run: Run, metrics: list[str], wanted: dict[str, str]) -> Iterator[ScoreLineage]:
+    """The results table says which shards hold the wanted traces, so no other shard is read."""
+    matches = pc.scalar(True)
+    for column, value in wanted.items():
+        matches &= pc.field(column) == value
+    results = store.shards.read(run.scores[metrics[0]].results, ["case_id", "trace_id"])
+    if wanted and not results.filter(matches).num_rows:
+        column, value = next(iter(wanted.items()))
+        raise UserError(
+            f"The run {run.run_id} has no {column.removesuffix('_id')} {value!r}. `uaef export` lists what it has."
+        )
+    paths = {source.sha256: source.path for source in run.traces.sources}
+    start = 0
+    for number, shard in enumerate(run.traces.shards):
+        is_needed = results.slice(start, shard.rows).filter(matches).num_rows
+        start += shard.rows
+        if not is_needed:
+            continue
+        origins = store.shards.read(shard, ["trace_id", "adapter", "source_sha256", "source_line"]).to_pydict()
+        rows = {trace_id: row for row, trace_id in enumerate(origins["trace_id"])}
+        for name in metrics:
+            table = store.shards.read(run.scores[name].shards[number], [*_SCORE_COLUMNS, "turn"])
+            for score in table.filter(matches & pc.field("turn").is_null()).select(_SCORE_COLUMNS).to_pylist():
+                row = rows[score["trace_id"]]
+                sha256 = origins["source_sha256"][row]
+                source = SourceLine(path=paths.get(sha256), line=origins["source_line"][row], sha256=sha256)
+                yield ScoreLineage(**score, adapter=origins["adapter"][row], source=source)

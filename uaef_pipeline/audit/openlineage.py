@@ -1,0 +1,64 @@
+"""A published run as OpenLineage events, sent wherever OpenLineage's own variables point."""
+
+import logging
+import os
+import uuid
+
+from uaef_pipeline.model.run import Run, SourceFile
+from uaef_pipeline.store.keys import run_key
+from uaef_pipeline.store.store import Store
+
+_PRODUCER = "urn:uaef-pipeline"
+_SWITCHES = ("OPENLINEAGE_URL", "OPENLINEAGE_CONFIG", "OPENLINEAGE__TRANSPORT__TYPE")
+_LISTED_FILES = 1000
+
+
+def emit_lineage(store: Store, run: Run) -> None:
+    """The run is published whether or not the catalogue can be reached."""
+    if not any(map(os.environ.get, _SWITCHES)):
+        return
+    try:
+        _emit(store, run)
+    except Exception as error:  # Each transport has errors of its own, and they may quote its credentials.
+        logging.getLogger(__name__).warning("The OpenLineage events were not sent (%s).", type(error).__name__)
+
+
+def _dataset_name(location: str) -> tuple[str, str]:
+    """The namespace and the name, by OpenLineage's conventions."""
+    bucket, _, key = location.removeprefix("s3://").partition("/")
+    return (f"s3://{bucket}", key) if location.startswith("s3://") else ("file", location)
+
+
+def _emit(store: Store, run: Run) -> None:
+    from openlineage.client import OpenLineageClient, event_v2, facet_v2
+
+    def read(source: SourceFile) -> event_v2.InputDataset:
+        version = facet_v2.dataset_version_dataset.DatasetVersionDatasetFacet(source.sha256, producer=_PRODUCER)
+        return event_v2.InputDataset(*_dataset_name(source.location), facets={"version": version})
+
+    def record(run_id: str) -> tuple[str, str]:
+        return _dataset_name(store.objects.location(run_key(run_id)))
+
+    if run.supersedes:
+        inputs = [event_v2.InputDataset(*record(run.supersedes))]
+    else:
+        inputs = [read(source) for source in run.traces.sources[:_LISTED_FILES]]
+    facts = run.model_dump(include={"run_id", "experiment", "git_commit", "project_commit", "config_hash"})
+    tags = [facet_v2.tags_run.TagsRunFacetFields(f"uaef_{name}", value) for name, value in facts.items() if value]
+    client = OpenLineageClient()
+    for state in (event_v2.RunState.START, event_v2.RunState.COMPLETE):
+        client.emit(
+            event_v2.RunEvent(
+                eventType=state,
+                eventTime=run.created_at.isoformat(),
+                run=event_v2.Run(
+                    str(uuid.uuid5(uuid.NAMESPACE_URL, f"{_PRODUCER}:{run.run_id}")),
+                    facets={"tags": facet_v2.tags_run.TagsRunFacet(list(tags), producer=_PRODUCER)},
+                ),
+                job=event_v2.Job(os.environ.get("OPENLINEAGE_NAMESPACE", "uaef"), f"evaluate.{run.label}"),
+                inputs=[*inputs, *([read(run.cases.source)] if run.cases else [])],
+                outputs=[event_v2.OutputDataset(*record(run.run_id))],
+                producer=_PRODUCER,
+            )
+        )
+    client.close(timeout=10)

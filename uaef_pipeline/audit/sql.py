@@ -1,0 +1,158 @@
+"""Read-only SQL over every run. DuckDB sees the store's shards and nothing else, on a folder and on S3 alike."""
+
+import io
+import tempfile
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote
+
+import duckdb
+import pyarrow as pa
+from fsspec import AbstractFileSystem
+from pydantic_core import to_json
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import Run, Shard
+from uaef_pipeline.store.history import all_runs, baselines_among
+from uaef_pipeline.store.store import Store
+from uaef_pipeline.store.tables import SCORES, TRACES
+
+_ROOT = "uaef://store/"
+_TEXT, _COUNT = pa.string(), pa.int64()
+_RUNS = pa.schema(
+    {
+        **dict.fromkeys(["run_id", "agent_version", "dataset", "experiment"], _TEXT),
+        "created_at": pa.timestamp("us", tz="UTC"),
+        "day": pa.date32(),
+        **dict.fromkeys(["git_commit", "project_commit", "config_hash", "framework", "supersedes"], _TEXT),
+        **dict.fromkeys(["project_dirty", "is_current", "is_baseline", "passed"], pa.bool_()),
+        "overall": pa.float64(),
+        **dict.fromkeys(["traces", "cases", "rejected", "unmatched", "missing"], _COUNT),
+        **dict.fromkeys(["dimensions", "metrics", "agent", "config"], _TEXT),
+    }
+)
+_JSON_COLUMNS = ("dimensions", "metrics", "agent", "config")
+_SEALED = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+_QUERIES = {"SELECT", "EXPLAIN", "MULTI"}  # A PIVOT counts as the last.
+
+
+class _ShardFiles(AbstractFileSystem):  # type: ignore[misc]
+    """Shards as files, each checked against its hash. Their paths let DuckDB skip the runs that a query leaves out."""
+
+    protocol = "uaef"
+    cachable = False
+
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self.shards: dict[str, Shard] = {}
+        self.failure: UserError | None = None
+        self._content = lru_cache(maxsize=8)(lambda path: store.shards.content(self.shards[path]))
+
+    def add(self, shard: Shard, **partition: str) -> str:
+        folders = "".join(f"{name}={quote(value, safe='')}/" for name, value in partition.items())
+        path = f"{_ROOT}{folders}{shard.sha256}.parquet"
+        self.shards[self._strip_protocol(path)] = shard
+        return path
+
+    def info(self, path: str, **_: Any) -> dict[str, object]:
+        name = self._strip_protocol(path)
+        if name not in self.shards:
+            raise FileNotFoundError(path)
+        return {"name": name, "type": "file", "size": self.shards[name].size}
+
+    def modified(self, path: str) -> datetime:
+        return datetime.fromtimestamp(0, UTC)
+
+    def _open(self, path: str, mode: str = "rb", **_: Any) -> io.BytesIO:
+        try:
+            return io.BytesIO(self._content(path))
+        except UserError as error:
+            self.failure = error  # DuckDB would wrap it in a stack trace.
+            raise
+
+
+def query_runs(store: Store, query: str) -> list[dict[str, object]]:
+    files = _ShardFiles(store)
+    with (
+        tempfile.TemporaryDirectory() as spill,
+        duckdb.connect(config={**_SEALED, "temp_directory": spill}) as database,
+    ):
+        try:
+            _refuse_changes(database, query)
+            _add_tables(database, store, files)
+            database.execute(
+                f"set timezone = 'UTC'; set enable_progress_bar = false; set allowed_directories = ['{_ROOT}'];"
+                "set enable_external_access = false; set lock_configuration = true"
+            )
+            result = database.execute(query)
+            names = _distinct([column[0] for column in result.description])
+            return [dict(zip(names, map(_plain, row), strict=True)) for row in result.fetchall()]
+        except duckdb.Error as error:
+            hint = "The tables are runs, scores and traces; `describe scores` lists a table's columns."
+            raise files.failure or UserError(f"{error}\n{hint}") from None
+
+
+def _refuse_changes(database: duckdb.DuckDBPyConnection, query: str) -> None:
+    kinds = [statement.type.name for statement in database.extract_statements(query)]
+    if len(kinds) != 1 or kinds[0] not in _QUERIES:
+        raise UserError("`uaef sql` only reads. Give one query, such as: select * from runs")
+
+
+def _add_tables(database: duckdb.DuckDBPyConnection, store: Store, files: _ShardFiles) -> None:
+    runs = all_runs(store)
+    database.register_filesystem(files)
+    as_json = ", ".join(f"{name}::json as {name}" for name in _JSON_COLUMNS)
+    database.from_arrow(_run_table(store, runs)).project(f"* replace ({as_json})").create("runs")
+    traces = [files.add(shard, run_id=run.run_id) for run in runs for shard in run.traces.shards]
+    scores = [
+        files.add(shard, run_id=run.run_id, metric=name)
+        for run in runs
+        for name, one in run.scores.items()
+        for shard in one.shards
+    ]
+    for name, schema, paths in (("traces", TRACES, traces), ("scores", SCORES, scores)):
+        if paths:
+            listed = ", ".join(f"'{path}'" for path in paths)  # They are percent-encoded.
+            rows = database.sql(f"from read_parquet([{listed}], hive_partitioning=true, hive_types_autocast=false)")
+            rows.project("run_id, * exclude (run_id)").create_view(name)
+        else:
+            database.from_arrow(schema.insert(0, pa.field("run_id", _TEXT)).empty_table()).create(name)
+
+
+def _run_table(store: Store, runs: list[Run]) -> pa.Table:
+    current = {run.label: run.run_id for run in reversed(runs)}
+    baselines = baselines_among(store, runs)
+    rows = [
+        dict(run)
+        | dict(run.counts)
+        | {name: to_json(getattr(run, name), inf_nan_mode="null").decode() for name in _JSON_COLUMNS}
+        | {"is_current": current[run.label] == run.run_id, "is_baseline": run.run_id in baselines}
+        for run in runs
+    ]
+    return pa.Table.from_pylist(rows, _RUNS)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join can give two columns one name, and a row object would keep only the last."""
+    distinct: list[str] = []
+    for name in names:
+        while name in distinct:
+            name += "_"
+        distinct.append(name)
+    return distinct
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.hex() if isinstance(value, bytes) else value

@@ -1,0 +1,187 @@
+"""`uaef lineage`, `verify`, `sql` and `log`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from uaef_pipeline.cli.console import GATE_FAILED, AsJson, number, print_json, print_table, progress_bars, say
+from uaef_pipeline.model.errors import UserError
+
+if TYPE_CHECKING:
+    from uaef_pipeline.audit.differences import Differences
+    from uaef_pipeline.audit.lineage import Lineage
+    from uaef_pipeline.audit.uses import Use
+
+_SHOWN_SCORES = 30
+_SHOWN_ROWS = 200
+_LONGEST_CELL = 160
+_SHORT_HASH = 12
+
+
+def lineage(
+    runs: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUN [RUN]]", help="One run to explain, or two to tell apart.")
+    ] = None,
+    case: Annotated[str | None, typer.Option(help="Only this case's scores.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Only this metric's scores.")] = None,
+    trace: Annotated[str | None, typer.Option(help="Only this trace's scores.")] = None,
+    commit: Annotated[str | None, typer.Option(metavar="REV", help="List the runs of this commit.")] = None,
+    file: Annotated[str | None, typer.Option(help="List the runs that read this file, or this SHA-256.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Trace scores to their source line, commits and settings."""
+    from uaef_pipeline.api import audit
+
+    narrowed, looked_up = (case, metric, trace) != (None, None, None), bool(commit or file)
+    match runs or []:
+        case [run] if not looked_up:
+            found = audit.lineage(run, case=case, metric=metric, trace=trace)
+            (print_json if as_json else _print_lineage)(found)
+        case [first, second] if not looked_up and not narrowed:
+            (print_json if as_json else _print_differences)(audit.lineage_differences(first, second))
+        case [] if looked_up and not narrowed:
+            (print_json if as_json else _print_uses)(audit.runs_using(commit=commit, file=file))
+        case _:
+            raise UserError(
+                "Give one run (with --case, --metric or --trace if you like), two runs, --commit or --file."
+            )
+
+
+def _print_lineage(found: "Lineage") -> None:
+    dataset = found.dataset
+    say(f"{found.label} (run {found.run_id}), made {found.created_at:%Y-%m-%d %H:%M} UTC", "bold")
+    facts = {
+        "Started by": found.launch.trigger + (f", Dagster run {one}" if (one := found.launch.dagster_run_id) else ""),
+        "Supersedes": found.supersedes and found.supersedes + " (deleted)" * bool(found.superseded_run_deleted_at),
+        "Agent commit": found.git_commit or "not stated",
+        "Project commit": (found.project_commit or "not in Git") + ", with changes" * bool(found.project_dirty),
+        "Dataset": f"{dataset.path}, SHA-256 {dataset.sha256}" if dataset.path else "no file",
+        "Settings": f"{found.config_hash} (--json has them in full)",
+        "Scrub policy": _cell(found.scrub_policy),
+        "Packages": ", ".join(f"{name} {version}" for name, version in found.packages.items()),
+    }
+    for name, value in facts.items():
+        if value:
+            say(f"{name + ':':<16}{value}")
+    say()
+    shown = sorted(found.scores, key=lambda one: one.status == "skipped")[:_SHOWN_SCORES]
+    print_table(
+        ["Case", "Metric", "Version", ">Score", "Judge", "Adapter", "Source", "SHA-256"],
+        [
+            [
+                one.case_id,
+                one.metric,
+                one.metric_version,
+                number(one.score) if one.status == "scored" else one.status,
+                one.judge_model or "",
+                one.adapter or "",
+                f"{one.source.path}:{one.source.line}" if one.source.path else "",
+                (one.source.sha256 or "")[:_SHORT_HASH],
+            ]
+            for one in shown
+        ],
+    )
+    if more := len(found.scores) - len(shown):
+        say(f"{more:,} more; narrow with --case or --metric, or use --json.", "dim")
+
+
+def _print_differences(found: "Differences") -> None:
+    if not found.differences:
+        say("The two runs have the same origins.")
+        return
+    rows = [[one.what, _cell(one.first), _cell(one.second)] for one in found.differences]
+    _print_rows(["What differs", found.first, found.second], rows)
+
+
+def _print_uses(uses: list["Use"]) -> None:
+    if not uses:
+        say("No run used it.")
+        return
+    notes = {False: " (another revision)", True: "", None: ""}
+    rows = [
+        [one.run_id, one.label, f"{one.created_at:%Y-%m-%d %H:%M}", one.role + notes[one.same_content]] for one in uses
+    ]
+    _print_rows(["Run", "Version/dataset", "Created (UTC)", "Used as"], rows)
+
+
+def verify(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="One run; by default the whole store.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check every hash, and recompute the deterministic scores."""
+    from uaef_pipeline.api import audit
+
+    with progress_bars():
+        result = audit.verify(run)
+    if as_json:
+        print_json(result)
+    else:
+        for problem in result.problems:
+            affected = f" Runs affected: {', '.join(problem.runs)}." if problem.runs else ""
+            say(f"{problem.object} {problem.fault}.{affected}", "red")
+        for reason, names in result.not_recomputed.items():
+            say(f"Not recomputed, because {reason}: {', '.join(names)}.", "dim")
+        say(f"Runs: {result.runs:,}. Hashes: {result.objects:,}. Scores recomputed: {result.scores_recomputed:,}.")
+        if result.passed:
+            say("Verified.", "green")
+        else:
+            say(f"Problems: {len(result.problems):,}. Restore those objects, or evaluate the runs' files again.", "red")
+    raise typer.Exit(0 if result.passed else GATE_FAILED)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="One DuckDB query over the tables runs, scores and traces.")],
+    as_json: AsJson = False,
+) -> None:
+    """Query all runs with SQL."""
+    from uaef_pipeline.api import audit
+
+    rows = audit.sql(query)
+    if as_json:
+        print_json(rows)
+    elif rows:
+        _print_rows(list(rows[0]), [[_cell(value) for value in row.values()] for row in rows])
+    else:
+        say("No rows.")
+
+
+def log(
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's events.")] = None,
+    action: Annotated[str | None, typer.Option(help="Only this kind, such as baseline, gate or delete.")] = None,
+    last: Annotated[int | None, typer.Option(min=1, help="Only the newest; 50 unless --json is given.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show who did what and when."""
+    from uaef_pipeline.api import audit
+
+    events = audit.read_log(run=run, action=action, last=last or (None if as_json else 50))
+    if as_json:
+        print_json(events)
+    elif events:
+        rows = [
+            [
+                f"{one.at:%Y-%m-%d %H:%M:%S}",
+                one.actor,
+                one.action,
+                one.run_id or "",
+                ", ".join(f"{name}: {_cell(value)}" for name, value in one.details.items() if value is not None),
+            ]
+            for one in events
+        ]
+        print_table(["When (UTC)", "Who", "What", "Run", "Details"], rows)
+    else:
+        say("The log has no such events.")
+
+
+def _print_rows(headers: list[str], rows: list[list[str]]) -> None:
+    print_table(headers, rows[:_SHOWN_ROWS])
+    if len(rows) > _SHOWN_ROWS:
+        say(f"{len(rows) - _SHOWN_ROWS:,} more; --json has every row.", "dim")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict | list | bool):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    text = "-" if value is None else str(round(value, 6) if isinstance(value, float) else value)
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"

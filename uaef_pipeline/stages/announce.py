@@ -1,0 +1,73 @@
+"""Tells a Slack-compatible webhook how a new run compared, once."""
+
+import html
+import os
+from datetime import UTC, datetime, timedelta
+
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.comparison import Comparison
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import RunSummary
+from uaef_pipeline.project import Project
+
+WEBHOOK_VARIABLE = "UAEF_WEBHOOK_URL"
+# Setting up a webhook, or copying a store, must not announce its whole history.
+_NEWS_FOR = timedelta(days=1)
+_TIMEOUT_SECONDS = 10
+_LISTED_REASONS = 10
+_LONGEST_TEXT = 2900  # Slack refuses a block of more than 3,000 characters.
+
+
+class _Announcement(Model):
+    run_id: str
+    at: datetime
+
+
+def is_news(project: Project, run: RunSummary, comparison: Comparison) -> bool:
+    return (
+        bool(os.environ.get(WEBHOOK_VARIABLE))
+        and run.supersedes is None
+        and datetime.now(UTC) - run.created_at < _NEWS_FOR
+        and not project.store.objects.exists(_key(run, comparison))
+    )
+
+
+def announce(project: Project, run: RunSummary, comparison: Comparison) -> None:
+    """The claim is stored before the message is sent, so two machines never both send it."""
+    key, store = _key(run, comparison), project.store
+    claim = _Announcement(run_id=run.run_id, at=datetime.now(UTC))
+    if not is_news(project, run, comparison) or not store.documents.put_if_absent(key, claim):
+        return
+    if fault := _post(os.environ[WEBHOOK_VARIABLE].strip(), _message(comparison)):
+        store.objects.delete(key)
+        raise UserError(f"The webhook in {WEBHOOK_VARIABLE} {fault}, so the outcome was not announced.")
+    store.log.append("announce", run.run_id, outcome=comparison.outcome, baseline=comparison.baseline)
+
+
+def _key(run: RunSummary, comparison: Comparison) -> str:
+    """A day is evaluated again whenever late traces arrive, which is news only if the outcome changes."""
+    return f"announced/{run.label}/{comparison.outcome}.json" if run.day else f"announced/{run.run_id}.json"
+
+
+def _message(comparison: Comparison) -> dict[str, object]:
+    title = f"{comparison.candidate_label} against {comparison.baseline_label}: {comparison.outcome}"
+    reasons = [f"- {reason}" for reason in comparison.reasons[:_LISTED_REASONS]]
+    command = f"Details: uaef show {comparison.candidate}"
+    text = "\n".join([title, comparison.headline, *reasons])[: _LONGEST_TEXT - len(command)] + f"\n{command}"
+    # Metric and case names come from traces. In neither field can they mention people or make links.
+    return {
+        "text": html.escape(text, quote=False).replace("@", "@\u200b"),
+        "mrkdwn": False,
+        "blocks": [{"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}],
+    }
+
+
+def _post(url: str, message: dict[str, object]) -> str | None:
+    """What went wrong, in words that leave out the URL: it is a secret."""
+    import httpx
+
+    try:
+        reply = httpx.post(url, json=message, timeout=_TIMEOUT_SECONDS)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        return f"could not be reached ({type(error).__name__})"
+    return None if reply.is_success else f"answered {reply.status_code}"
