@@ -1,57 +1,194 @@
 """Replaces personal data in traces, cases and plain values."""
 
-import hashlib
 import re
 from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
 
-from pydantic import JsonValue
+from pydantic import BaseModel, JsonValue
+from pydantic_core import from_json
 
 from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.privacy.fields import Treatment, text_fields
+from uaef_pipeline.privacy.finder import RULES, Text, apart, may_hold_certain, shared_finder
+from uaef_pipeline.privacy.known_values import KnownValues
+from uaef_pipeline.privacy.model_files import converted_model, model_identity
+from uaef_pipeline.privacy.pseudonyms import Pseudonyms
+from uaef_pipeline.privacy.recognizers import source_digest
+from uaef_pipeline.privacy.slots import JsonTexts
+from uaef_pipeline.privacy.view import PSEUDONYM, Span, View
 from uaef_pipeline.project import Project
 
-_EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+")
+_VERSION = 1
+"""Raise it with every change to rules, word lists or pseudonyms."""
+_MOST_ROUNDS = 8
+_VALUE = re.compile(r"[A-Za-z]{2,}|\+?[0-9][0-9./-]{4,24}[0-9]")
+_Record = TypeVar("_Record", bound=BaseModel)
+_Visit = Callable[[Text], str]
 
 
 def scrub_policy(project: Project) -> dict[str, JsonValue]:
     """All that decides the scrubber's output, the key aside. It is cheap to get, and part of every shard's key."""
-    return {"version": 0, **project.settings.pii.model_dump(mode="json")}
+    settings = project.settings.pii
+    if not settings.enabled:
+        return {"enabled": False}
+    policy = {"version": _VERSION, **settings.model_dump(mode="json", exclude={"model_folder"})}
+    policy["recognizers"] = {name: source_digest(name, project.root) for name in settings.recognizers}
+    return policy | {"name_model": model_identity(_model_folder(project)) if _uses_name_model(project) else None}
 
 
 def prepare_scrubbing(project: Project) -> None:
     """Fetch or check what workers will need, once, before they start."""
+    if _uses_name_model(project):
+        converted_model(_model_folder(project))
+    if project.settings.pii.enabled:
+        Scrubber(project, b"")
+
+
+def _uses_name_model(project: Project) -> bool:
+    settings = project.settings.pii
+    return settings.enabled and settings.names and not settings.spacy_model
+
+
+def _model_folder(project: Project) -> Path | None:
+    folder = project.settings.pii.model_folder
+    return project.root / Path(folder).expanduser() if folder else None
+
+
+def pseudonyms_of(project: Project, key: bytes, value: str) -> list[set[str]]:
+    """The ways in which a value may stand in scrubbed text. Text holds the value if it holds all of any one set."""
+    settings, pseudonyms, view = project.settings.pii, Pseudonyms(key), View(value.strip())
+    kinds = {"PERSON", "USER_ID", *(rule.kind for rule in RULES), *settings.patterns, *settings.keys.values()}
+    if settings.recognizers:
+        kinds |= {span.kind for span in Scrubber(project, key).spans(value)[1]}
+    if sum(map(str.isalpha, view.shape)) > len("ext"):
+        kinds.remove("PHONE_NUMBER")  # Its pseudonym is of the digits alone, which another person's number may share.
+    ways = [pseudonyms.replace(view, [Span(0, len(view.text), kind)]) for kind in sorted(kinds)]
+    return [found for way in ways if (found := {match[0] for match in PSEUDONYM.finditer(way)})]
 
 
 class Scrubber:
     """Cheap to make: models and patterns are loaded once a process."""
 
     def __init__(self, project: Project, key: bytes) -> None:
-        self._enabled, self._key = project.settings.pii.enabled, key
+        settings = project.settings.pii
+        self._enabled, self._pseudonyms = settings.enabled, Pseudonyms(key)
+        if not settings.enabled:
+            settings = type(settings)(enabled=False)
+        self._finder = shared_finder(settings.model_dump_json(), project.root, content_hash(scrub_policy(project)))
         self.findings: Counter[str] = Counter()
 
     def trace(self, trace: AgentTrace) -> AgentTrace:
-        """May change its argument. Derived facts and the order of argument keys are kept."""
-        return AgentTrace.model_validate(self.value(trace.model_dump(mode="json")))
+        """Changes its argument. Derived facts and the order of argument keys are kept."""
+        return self._record(trace)
 
     def case(self, case: Case) -> Case:
-        return Case.model_validate(self.value(case.model_dump(mode="json")))
+        return self._record(case)
 
-    def value(self, value: JsonValue) -> JsonValue:
-        if isinstance(value, dict):
-            return {name: self.value(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self.value(item) for item in value]
-        return _EMAIL.sub(self._pseudonym, value) if isinstance(value, str) and self._enabled else value
+    def value(self, value: JsonValue, *, user_ids: bool = False) -> JsonValue:
+        """A scrubbed copy. With `user_ids`, values under keys such as `user_id` are replaced whole."""
+        if not self._enabled:
+            return value
+        texts = _gathered(lambda visit: JsonTexts(self._finder.keys, visit, user_ids=user_ids).rewritten(value))
+        return JsonTexts(self._finder.keys, _looked_up(self._replacements(texts)), user_ids=user_ids).rewritten(value)
+
+    def identifier(self, identifier: str) -> str:
+        """A function of the string alone that keeps distinct ids distinct, so joins and uniqueness never change."""
+        scrubbed = identifier
+        for _ in range(_MOST_ROUNDS if self._enabled else 0):
+            view, spans = self._finder.in_identifier(scrubbed)
+            if not spans:
+                break
+            self.findings.update(span.kind for span in spans)
+            scrubbed = self._pseudonyms.replace(view, spans)
+        return scrubbed if scrubbed == identifier else f"{scrubbed}~{self._pseudonyms.mark_of(identifier)}"
+
+    def spans(self, text: str) -> tuple[View, list[Span]]:
+        return self._finder.find([Text(text)], KnownValues())[0]
 
     def align(self, trace: AgentTrace, case: Case | None) -> tuple[AgentTrace, Case | None]:
         """For judging: a scrubbed pair in which a word whose pseudonym occurs on the other side is replaced too."""
-        return trace, case
+        if not self._enabled or case is None:
+            return trace, case
+        return self._aligned(trace, case), self._aligned(case, trace)
 
     def leftovers(self, scrubbed_json: bytes) -> int:
         """How many validated patterns a second scan finds in a scrubbed trace or case."""
-        return len(_EMAIL.findall(scrubbed_json.decode())) if self._enabled else 0
+        if not self._enabled or not may_hold_certain(scrubbed_json):
+            return 0
+        data = from_json(scrubbed_json)
+        record = (AgentTrace if "trace_id" in data else Case).model_validate(data)
+        texts = _gathered(lambda visit: self._rewrite(record, visit, lambda one: visit(Text(one))))
+        return sum(len(apart(self._finder.certain(text.value))) for text in texts)
 
-    def _pseudonym(self, match: re.Match[str]) -> str:
-        self.findings["EMAIL_ADDRESS"] += 1
-        digest = hashlib.blake2b(match[0].lower().encode(), key=self._key, digest_size=4).hexdigest()
-        return f"<EMAIL_ADDRESS_{digest}>"
+    def _record(self, record: _Record) -> _Record:
+        if self._enabled:
+            texts = _gathered(lambda visit: self._rewrite(record, visit, self.identifier))
+            if replacements := self._replacements(texts):
+                self._rewrite(record, _looked_up(replacements), str)
+        return record
+
+    def _rewrite(self, record: BaseModel, visit: _Visit, identifier: Callable[[str], str]) -> None:
+        for owner, name, treatment in text_fields(record):
+            values = vars(owner)
+            value = values[name]
+            if treatment is Treatment.IDENTIFIER:
+                values[name] = identifier(value) if isinstance(value, str) else list(map(identifier, value))
+            elif isinstance(value, str):
+                values[name] = visit(Text(value))
+            else:
+                texts = JsonTexts(self._finder.keys, visit, user_ids=treatment is Treatment.METADATA)
+                values[name] = texts.rewritten(value)
+
+    def _replacements(self, texts: Mapping[Text, int]) -> dict[Text, str]:
+        """What becomes of each text that changes. Goes on until nothing is found, so a second pass finds nothing."""
+        known, current, pending = KnownValues(), {text: text for text in texts}, list(texts)
+        for round_ in range(_MOST_ROUNDS):
+            known_before, changed = len(known), []
+            for text, (view, spans) in zip(
+                pending, self._finder.find([current[t] for t in pending], known), strict=True
+            ):
+                if spans:
+                    for span in spans:
+                        self.findings[span.kind] += texts[text]
+                    current[text] = Text(self._pseudonyms.replace(view, spans), text.key)
+                    changed.append(text)
+            if not changed:
+                break
+            pending = list(texts) if round_ and len(known) > known_before else changed
+        return {text: now.value for text, now in current.items() if now is not text}
+
+    def _aligned(self, record: _Record, other: BaseModel) -> _Record:
+        theirs = {match[0]: match[1] for match in PSEUDONYM.finditer(other.model_dump_json())}
+        if not theirs:
+            return record
+        record, known, kinds = record.model_copy(deep=True), KnownValues(), sorted(set(theirs.values()))
+        views = {text: View(text.value) for text in _gathered(lambda visit: self._rewrite(record, visit, str))}
+        for view in views.values():
+            for match in _VALUE.finditer(view.shape):
+                value = view.text[match.start() : match.end()]
+                for kind in ["PERSON"] if value.isalpha() else kinds:
+                    if self._pseudonyms.of(kind, value) in theirs:
+                        known.add(view, Span(*match.span(), kind))
+        replaced = {text: self._pseudonyms.replace(view, apart(known.find(view))) for text, view in views.items()}
+        self._rewrite(record, _looked_up(replaced), str)
+        return record
+
+
+def _gathered(walk: Callable[[_Visit], object]) -> dict[Text, int]:
+    """The texts that a walk visits, and how often."""
+    counts: dict[Text, int] = {}
+
+    def count(text: Text) -> str:
+        counts[text] = counts.get(text, 0) + 1
+        return text.value
+
+    walk(count)
+    return counts
+
+
+def _looked_up(replacements: Mapping[Text, str]) -> _Visit:
+    return lambda text: replacements.get(text, text.value)

@@ -1,0 +1,49 @@
+"""Which fields of traces and cases are scrubbed, and how."""
+
+from collections.abc import Iterator
+from enum import Enum
+from functools import cache
+
+from pydantic import BaseModel
+
+
+class Treatment(Enum):
+    TEXT = "free text, or JSON that holds it"
+    METADATA = "as text, and user ids too"
+    IDENTIFIER = "by the string alone, keeping distinct ids distinct"
+
+
+_IDENTIFIERS = {"trace_id", "case_id", "session_id", "turn_id", "tags"}
+EXEMPT = frozenset(
+    # Metrics compare these names, which developers chose.
+    {"kind", "name", "agent", "from_agent", "to_agent", "model", "scores", "adapter"}
+    # Derived from the original text, and keyed.
+    | {"digests", "facts", "input_digest", "reference_words", "context_digest", "schema_fault"}
+    | {"origin", "key_fingerprint"}
+)
+
+
+@cache
+def _treatments(model: type[BaseModel]) -> list[tuple[str, Treatment]]:
+    """A field that is not listed is scrubbed, so a new one is safe from the start."""
+    special = dict.fromkeys(_IDENTIFIERS, Treatment.IDENTIFIER) | {"metadata": Treatment.METADATA}
+    return [(name, special.get(name, Treatment.TEXT)) for name in model.model_fields if name not in EXEMPT]
+
+
+def text_fields(record: BaseModel) -> Iterator[tuple[BaseModel, str, Treatment]]:
+    """Each field to scrub that holds a string, a list or a mapping, at any depth, with the model that has it."""
+    values = vars(record)
+    for name, treatment in _treatments(type(record)):
+        value = values[name]
+        if not value:
+            continue
+        if isinstance(value, str | dict):
+            yield record, name, treatment
+        elif isinstance(value, list):
+            if isinstance(value[0], str):
+                yield record, name, treatment
+            else:
+                for item in value:
+                    yield from text_fields(item)
+        elif isinstance(value, BaseModel):
+            yield from text_fields(value)

@@ -1,0 +1,105 @@
+"""Carries each value that was found to the rest of its trace, where no rule or model might notice it."""
+
+import re
+from collections.abc import Iterator
+
+from ahocorasick_rs import AhoCorasick, Implementation
+
+from uaef_pipeline.privacy.birth_dates import parsed_date, spellings
+from uaef_pipeline.privacy.lexicon import lexicon
+from uaef_pipeline.privacy.names import PARTICLES, PLACE_PREFIX
+from uaef_pipeline.privacy.phones import comparable_phone
+from uaef_pipeline.privacy.view import OTHER, Span, View, folded
+
+_LETTERS = re.compile(r"[A-Za-z]{2,}")
+_SHORTEST_VALUE, _LONGEST_VALUE = 6, 200
+_SENTENCE_START = re.compile(r"(?:^|[.!?\n\"*-] ?)$")
+_GOES_ON_AS_A_SENTENCE = re.compile(r" (?:I|you|it|we|they|he|she|the|this|that|there|an?|my|your|all)\b|\**:")
+_BESIDE_A_DAY_BEFORE, _BESIDE_A_DAY_AFTER = (
+    re.compile(r"(?:[0-9](?:st|nd|rd|th)?|\bin|\bof) $"),
+    re.compile(r",? [0-9]"),
+)
+_MONTHS = {"april", "may", "june", "august", "jan", "march"}
+
+
+class KnownValues:
+    def __init__(self) -> None:
+        self.name_words: set[str] = set()
+        """Folded."""
+        self._name_shapes: set[str] = set()
+        self._kinds: dict[str, str] = {}
+        self._searchers: tuple[AhoCorasick | None, AhoCorasick | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self.name_words) + len(self._kinds)
+
+    def add(self, view: View, span: Span) -> None:
+        text, shape = view.text[span.start : span.end], view.shape[span.start : span.end]
+        self._searchers = None
+        if span.kind != "PERSON":
+            if _SHORTEST_VALUE <= len(text) <= _LONGEST_VALUE and text not in self._kinds:
+                self._kinds.update(dict.fromkeys(_ways_to_write(text, shape, span.kind), span.kind))
+            return
+        for word in _LETTERS.finditer(shape):
+            name = folded(text[word.start() : word.end()])
+            if name not in PARTICLES and name not in lexicon().grammar:
+                self.name_words.add(name)
+                self._name_shapes.add(f" {word[0].lower()} ")
+        if OTHER in shape and len(text) > 1 and text.replace(" ", "").isalpha():
+            self._kinds[text] = "PERSON"
+
+    def find(self, view: View) -> list[Span]:
+        if self._searchers is None:
+            self._searchers = _searcher(list(self._kinds)), _searcher(list(self._name_shapes))
+        values, names = self._searchers
+        found: list[Span] = []
+        if values:
+            text = view.text if view.text.isascii() else view.text.encode(errors="replace").decode()
+            for _, start, end in values.find_matches_as_indexes(text, overlapping=True):
+                if not (view.shape[max(0, start - 1) : start].isalnum() or view.shape[end : end + 1].isalnum()):
+                    found.append(Span(start, end, self._kinds[text[start:end]]))
+        if names and (hits := names.find_matches_as_indexes(f" {view.small_letters()} ", overlapping=True)):
+            found += self._names(view, [(start, end - 2) for _, start, end in hits])
+        return found
+
+    def _names(self, view: View, places: list[tuple[int, int]]) -> Iterator[Span]:
+        """Known words side by side are a name. One alone must not be a common word or a code (`will`, `MIA`)."""
+        runs: list[list[tuple[int, int]]] = []
+        for start, end in places:
+            if folded(view.text[start:end]) in self.name_words:
+                if runs and runs[-1][-1][1] == start - 1 and view.shape[start - 1] in " _.-+":
+                    runs[-1].append((start, end))
+                else:
+                    runs.append([(start, end)])
+        for run in runs:
+            if len(run) > 1 or _is_a_name_alone(view.shape, *run[0]):
+                yield Span(run[0][0], run[-1][1], "PERSON")
+
+
+def _searcher(values: list[str]) -> AhoCorasick | None:
+    return AhoCorasick(values, implementation=Implementation.NoncontiguousNFA, store_patterns=False) if values else None
+
+
+def _ways_to_write(text: str, shape: str, kind: str) -> list[str]:
+    if (text.isalpha() and text.lower() in lexicon().english) or re.search("[\ud800-\udfff]", text):
+        return []
+    if kind == "DATE_OF_BIRTH":
+        day = parsed_date(shape)
+        return [text, *spellings(day)] if day else [text] if re.search("[0-9]{4}", shape) else []
+    if kind == "PHONE_NUMBER" and len(digits := comparable_phone(shape)) > _SHORTEST_VALUE:
+        return [text, digits]
+    return [text]
+
+
+def _is_a_name_alone(shape: str, start: int, end: int) -> bool:
+    word, before, after = shape[start:end], shape[max(0, start - 8) : start], shape[end : end + 8]
+    small = word.lower()
+    if len(word) < 4 and (word.isupper() or before[-1:].isdigit() or after[:1].isdigit()):
+        return False
+    if PLACE_PREFIX.search(before):
+        return False
+    if small in _MONTHS and (_BESIDE_A_DAY_BEFORE.search(before) or _BESIDE_A_DAY_AFTER.match(after)):
+        return False
+    if small in lexicon().frequent:
+        return word.istitle() and not (_SENTENCE_START.search(before) and _GOES_ON_AS_A_SENTENCE.match(after))
+    return len(word) > 2 or word.istitle()

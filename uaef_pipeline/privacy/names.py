@@ -1,0 +1,302 @@
+"""People's names in free text. Word lists settle what they can; only short windows around the rest reach the model."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from uaef_pipeline.privacy.lexicon import lexicon
+from uaef_pipeline.privacy.view import BLANK, Span, View, folded
+
+PersonOdds = Callable[[tuple[str, ...]], Sequence[float]]
+
+PARTICLES = frozenset("van von der den de del della di da dos das du la le el al bin ibn ter ten".split())  # noqa: SIM905
+_TITLES = {"mr", "mrs", "ms", "mx", "miss", "dr", "prof", "herr", "frau", "mme", "sra"}
+_TOKEN = re.compile(r"[^ ]+")
+_NEXT_WORD = re.compile(r"(?:[ '-]|(?<=\b[A-Za-z])\. ?)([A-Za-z]{1,30})(?![\w@=(])")
+_PREVIOUS_WORD = re.compile(r"(?<![\w'])([A-Za-z]{1,30})(?:[ '-]|(?<=\b[A-Z])\. ?)$")
+_NAME_CASE = re.compile(r"(?:Ma?c|D[aeiu]|L[ae]|Van|Fitz|O)?[A-Z][a-z]+")
+_INTRODUCED = re.compile(
+    r"(?i:\b(?:(?:my|his|her|first|last|full|family) name(?: is|'s|\?)|surname(?: is|\?)|name's)"
+    r"|\b(?:mr|mrs|mx|dr|prof|herr|frau|mme|sra)\.?)\s$|\b(?:Ms\.?|Miss) $"
+)
+_ADDRESSED = re.compile(
+    r"(?i)\b(?:i'm|i am|this is|calls? (?:me|him|her)|named(?: him| her)?|name[:?]|dear|hi|hello|hey|thanks|thank you"
+    r"|regards|sincerely|signed|wife|husband|son|daughter|friend|brother|sister|mother|father|colleague|ms\.),?\s{1,2}$"
+)
+_NAMED = re.compile(r"(?i)\b(?:(?:calls?|called|named) (?:me|him|her)|dear|hi|hello|i'm|i am),? $")
+_AT_A_PLACE = re.compile(r"(?i)(?:\b(?:in|near|at|via)|(?:city|state|country|origin|destination|location)\W{1,5}) ?$")
+_BEFORE_A_THING = re.compile(r"(?i:\b(?:the|an?|in|at|on|my|your|our|use|using)) $|\b[A-Z][a-z]+ $")
+_ON_A_ROUTE = re.compile(r"(?i)\b(?:to|from|for|of) $")
+_PLACE_CODE = re.compile(r" \([A-Z]{3}\)|, [A-Z]{2}\b")
+_OF_AN_INSTITUTION = re.compile(
+    r",? (?:Inc|Ltd|LLC|Corp|GmbH|Group|Airport|International|University|Hospital|Street|Avenue|Road|Hotel|Airlines)\b"
+)
+PLACE_PREFIX = re.compile(r"\b(?:San|Santa|Saint|St\.|Fort|Port|Lake|Mount|Los|Las|New) $")
+_IN_CODE_BEFORE, _IN_CODE_AFTER = re.compile(r"(?:[/\\@$#<]|\w[.-])$"), re.compile(r"[/\\@(=]|\.[a-z]|-[0-9]|[\"']:")
+_MID_SENTENCE = re.compile(r"\b(?!(?:the|an?|your|my|our|this|that|in|on|of|per|next|last|early|late) )[a-z]+,? $")
+_ACTS = re.compile(r"'s | (?:said|says|asked|told|wrote|called|wants|will|has|had|and [A-Z])|: ?[\"\x01\x05]")
+_NOT_A_NAME_AFTER = re.compile(r" ?[0-9:#]| [A-Z]")
+_WINDOW_PART = re.compile(r"[^\W_]+|[.,:'?!()&-]")
+_CONTEXT_AFTER = re.compile(r"[^\n\0\"{}\[\]|.!?]*[.!?]?")
+_PARTS_BEFORE, _PARTS_AFTER, _LONGEST_RUN, _FEW = 4, 3, 6, 12
+_ODDS_IF_LISTED, _ODDS_IF_UNKNOWN, _ODDS_IF_ENGLISH, _ODDS_WORTH_A_LOOK = 0.02, 0.15, 0.6, 0.01
+
+
+class Word(Enum):
+    PLAIN = "English, and no one's name"
+    AMBIGUOUS = "a frequent English word that is also a name"
+    LISTED = "a listed name"
+    UNKNOWN = "in no list"
+
+
+class Doubt(NamedTuple):
+    """Neighbouring words that may be a name."""
+
+    places: tuple[tuple[int, int], ...]
+    words: tuple[str, ...]
+    """Folded."""
+    addressed: bool
+    unmistakable: bool
+    """A given name and no other word, where nothing around it suggests a product or a place."""
+
+
+@lru_cache(maxsize=1 << 16)
+def _class_of(word: str) -> Word:
+    words = lexicon()
+    if word in words.given_names or word in words.surnames:
+        return Word.AMBIGUOUS if word in words.frequent else Word.LISTED
+    return Word.PLAIN if word in words.english or len(word) < 2 else Word.UNKNOWN
+
+
+@lru_cache(maxsize=1 << 17)
+def _may_start_a_name(token: str) -> bool:
+    if "_" in token:
+        return any(names_in_identifier(token))
+    word = token.lower()
+    if not token.isalpha() or len(token) > 30:
+        return False
+    if word in _TITLES or word in ("name", "surname"):
+        return True
+    if _NAME_CASE.fullmatch(token):
+        return _class_of(word) is not Word.PLAIN
+    is_unusual = word not in lexicon().english or (word in lexicon().given_names and len(word) > 3)
+    return len(token) > 2 and (token.islower() or token.isupper()) and is_unusual
+
+
+def names_in_identifier(identifier: str) -> Iterator[Span]:
+    """A given name and a surname side by side, as in `mia_li_3668`."""
+    for pair in re.finditer(
+        r"(?<![A-Za-z0-9])(?=([A-Za-z]{3,20})[_. -]([A-Za-z]{2,20})(?![A-Za-z])(_?[0-9]{2})?)", identifier
+    ):
+        words, (first, last) = lexicon(), (pair[1].lower(), pair[2].lower())
+        if first in words.given_names and first not in words.frequent:
+            is_listed = _class_of(last) in (Word.LISTED, Word.AMBIGUOUS) and last in words.surnames
+            if pair[3]:
+                is_name = is_listed or (_class_of(last) is not Word.PLAIN and first not in words.english)
+            else:
+                is_name = is_listed and last not in words.english and first not in words.english
+            if is_name:
+                yield Span(pair.start(), pair.end(2), "PERSON")
+
+
+def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list[Doubt]]:
+    """The names that need no model, and the words that do. `taken` are places that are already settled."""
+    spaced, shape = view.words(), view.shape
+    tokens = set(filter(_may_start_a_name, set(spaced.split())))
+    if not tokens:
+        return [], []
+    if taken:
+        spaced, shape = _blanked(spaced, taken), _blanked(shape, taken)
+    names: list[Span] = []
+    doubts: list[Doubt] = []
+    done = 0
+    for start, end in _places_of(tokens, spaced):
+        token = shape[start:end]
+        if start < done:
+            continue
+        if "_" in token:
+            names += [Span(start + one.start, start + one.end, one.kind) for one in names_in_identifier(token)]
+        elif token.lower() in _TITLES or token.lower() in ("name", "surname"):
+            if name := _introduced_name(shape, end):
+                names.append(name)
+                done = name.end
+        elif run := _run_around(shape, start, end, done):
+            done = run[-1][1]
+            outcome = _weigh(view, shape, run)
+            if outcome is True:
+                names.append(Span(run[0][0], done, "PERSON"))
+            elif outcome:
+                doubts.append(outcome)
+    return names, doubts
+
+
+def _blanked(text: str, spans: Sequence[Span]) -> str:
+    blanked = bytearray(text.encode())
+    for start, end, _ in spans:
+        blanked[start:end] = BLANK.encode() * (end - start)
+    return blanked.decode()
+
+
+def _places_of(tokens: set[str], spaced: str) -> list[tuple[int, int]]:
+    spaced = spaced.replace(BLANK, " ")
+    if len(tokens) > _FEW:
+        return [match.span() for match in _TOKEN.finditer(spaced) if match[0] in tokens]
+    padded, places = f" {spaced} ", []
+    for token in tokens:
+        start = -1
+        while (start := padded.find(f" {token} ", start + 1)) >= 0:
+            places.append((start, start + len(token)))
+    return sorted(places)
+
+
+def _introduced_name(shape: str, cue_end: int) -> Span | None:
+    """What follows "Mr." or "my name is" is a name, whatever else the word means."""
+    first = re.match(r"(?: is|'s|[.?])?\s([A-Za-z]{1,30})(?![\w@])", shape[cue_end : cue_end + 40])
+    if not first:
+        return None
+    start, end, word = cue_end + first.start(1), cue_end + first.end(1), first[1]
+    if not _INTRODUCED.search(shape, max(0, start - 24), start) or (
+        word.lower() in lexicon().grammar and len(word) > 1
+    ):
+        return None
+    if not word.istitle() and word.lower() in lexicon().english and word.lower() not in lexicon().given_names:
+        return None
+    run = _run_around(shape, start, end, start)
+    return Span(start, run[-1][1], "PERSON") if run and (len(run) > 1 or len(word) > 1) else None
+
+
+def _run_around(shape: str, start: int, end: int, earliest: int) -> list[tuple[int, int]]:
+    """The word with those neighbours, written in the same way, that could belong to one name with it."""
+    in_title_case = not (shape[start:end].islower() or shape[start:end].isupper()) or end - start == 1
+    is_lower, words = shape[start].islower(), lexicon()
+
+    def joins(word: str, *, leading: bool) -> bool:
+        small = word.lower()
+        if len(word) == 1:
+            return word.islower() == is_lower and (not leading or (small not in "ai" and not is_lower))
+        if small in words.grammar or small in _TITLES:
+            return False
+        if in_title_case and word.isupper():
+            return len(word) > 3 and small not in words.english
+        if in_title_case:
+            return bool(_NAME_CASE.fullmatch(word)) and not (
+                leading and _class_of(small) is Word.PLAIN and small in words.frequent
+            )
+        listed = words.given_names if leading else words.surnames
+        return word.islower() == is_lower and (small not in words.english or small in listed)
+
+    run = [(start, end)]
+    before = _PREVIOUS_WORD.search(shape, max(earliest, start - 34), start)
+    if before and joins(before[1], leading=True):
+        run.insert(0, before.span(1))
+    while len(run) < _LONGEST_RUN and (after := _NEXT_WORD.match(shape, run[-1][1])):
+        if after[0] == "'s" or not (after[1] in PARTICLES or joins(after[1], leading=False)):
+            break
+        run.append(after.span(1))
+        if len(after[1]) > 1 and after[1] not in PARTICLES and _class_of(after[1].lower()) is Word.PLAIN:
+            break
+    while len(run) > 1 and (
+        (last := shape[slice(*run[-1])]) in PARTICLES or (len(last) == 1 and (is_lower or last in "AI"))
+    ):
+        run.pop()
+    return run
+
+
+def _weigh(view: View, shape: str, run: list[tuple[int, int]]) -> Doubt | bool:
+    words, start, end = lexicon(), run[0][0], run[-1][1]
+    texts = tuple(folded(view.text[slice(*place)]) for place in run)
+    full = [word for word in texts if len(word) > 1 and word not in PARTICLES] or list(texts)
+    classes = [_class_of(word) for word in full]
+    before, after = shape[max(0, start - 24) : start], shape[end : end + 16]
+    in_one_case = shape[start:end].islower() or shape[start:end].isupper()
+    is_given = full[0] in words.given_names
+    addressed = bool(_ADDRESSED.search(before))
+    if in_one_case and is_given and any(span.start == 0 for span in names_in_identifier(shape[start : end + 24])):
+        if after.startswith("."):
+            run[-1] = (run[-1][0], start + next(names_in_identifier(shape[start : end + 24])).end)
+        return True
+    if _IN_CODE_BEFORE.search(before) or (_IN_CODE_AFTER.match(after) and len(run) == 1) or PLACE_PREFIX.search(before):
+        return False
+    if _is_a_place(texts, before, after) and not addressed:
+        return False
+    if addressed and is_given and not in_one_case and Word.PLAIN not in classes:
+        if classes[0] is Word.LISTED or _NAMED.search(before):
+            return True
+    if len(full) > 1 and is_given and not in_one_case and not _OF_AN_INSTITUTION.match(after):
+        is_sure = classes[0] is Word.LISTED and Word.PLAIN not in classes
+        if is_sure and (full[-1] in words.surnames or classes[-1] is not Word.AMBIGUOUS):
+            return True
+    if in_one_case:
+        worth_asking = _worth_asking_in_one_case(full, classes, before, addressed)
+    elif Word.LISTED in classes or Word.UNKNOWN in classes:
+        worth_asking = True
+    elif len(full) > 1:
+        worth_asking = is_given and Word.PLAIN not in classes
+    else:
+        in_a_sentence = _MID_SENTENCE.search(before) and not _NOT_A_NAME_AFTER.match(after)
+        acts = _ACTS.match(after) or (in_a_sentence and before.endswith((" and ", " by ", " with ")))
+        worth_asking = bool(acts or (is_given and (addressed or in_a_sentence)))
+    is_only_a_name = is_given and len(run) == 1 and full[0] not in words.english and full[0] not in words.places
+    is_of_a_thing = in_one_case or _BEFORE_A_THING.search(before) or re.match(r"[ -]?[0-9]", after)
+    return worth_asking and Doubt(tuple(run), texts, addressed, is_only_a_name and not is_of_a_thing)
+
+
+def _is_a_place(texts: tuple[str, ...], before: str, after: str) -> bool:
+    words = lexicon()
+    lengths = [n for n in range(1, len(texts) + 1) if " ".join(texts[:n]) in words.places]
+    if not lengths or any(_class_of(word) is not Word.PLAIN for word in texts[lengths[-1] :]):
+        return False
+    if lengths[-1] > 1 or _class_of(texts[0]) in (Word.UNKNOWN, Word.PLAIN):
+        return True
+    on_a_route = texts[0] not in words.given_names and _ON_A_ROUTE.search(before)
+    return bool(on_a_route or _AT_A_PLACE.search(before) or _PLACE_CODE.match(after))
+
+
+def _worth_asking_in_one_case(full: list[str], classes: list[Word], before: str, addressed: bool) -> bool:
+    """Without capitals to go by, jargon, codes and other languages all look like names, so more is needed."""
+    words = lexicon()
+    if len(full) == 1:
+        is_unusual = full[0] not in words.english
+        return (addressed and full[0] not in words.frequent) or (
+            is_unusual and classes[0] is Word.LISTED and len(full[0]) > 3
+        )
+    if full[0] in words.given_names and (classes[0] is Word.LISTED or classes[-1] is Word.LISTED):
+        return len(full) < 5
+    is_long = min(map(len, full)) > 3 and not any(word in words.english for word in full)
+    return len(full) < 4 and (addressed or (is_long and (Word.LISTED in classes or not before[-1:].isalnum())))
+
+
+def resolve(view: View, doubt: Doubt, person_odds: PersonOdds) -> Span | None:
+    """Asks the model, which sees the words in title case with a few of their neighbours."""
+    written = [view.text[start:end] for start, end in doubt.places]
+    shown = tuple(word if word in PARTICLES or _NAME_CASE.fullmatch(word) else word.title() for word in written)
+    classes = [_class_of(word) for word in doubt.words]
+    start, end = doubt.places[0][0], doubt.places[-1][1]
+    # Asked as the subject of "said", many words are settled once, for every sentence that they turn up in.
+    if Word.LISTED not in classes and not doubt.addressed and max(person_odds((*shown, "said"))) < _ODDS_WORTH_A_LOOK:
+        return None
+    if doubt.unmistakable and max(person_odds((*shown, "said"))) >= _ODDS_IF_ENGLISH:
+        return Span(start, end, "PERSON")
+    text_before = re.split(r"[\n\0\"{}\[\]|]|[.!?] (?=.)", view.text[max(0, start - 48) : start])[-1]
+    text_after = _CONTEXT_AFTER.match(view.text[end : end + 40])
+    before = _window_parts(text_before)[-_PARTS_BEFORE:]
+    after = _window_parts(text_after[0] if text_after else "")[:_PARTS_AFTER]
+    odds = person_odds((*before, *shown, *after))[len(before) : len(before) + len(shown)]
+    needed = _ODDS_IF_LISTED if Word.LISTED in classes and doubt.words[0] not in lexicon().places else _ODDS_IF_UNKNOWN
+    if all(word in lexicon().english for word in doubt.words):
+        needed = _ODDS_IF_ENGLISH
+    if max(odds) < needed:
+        return None
+    kept = [
+        place
+        for place, word, kind, odd in zip(doubt.places, doubt.words, classes, odds, strict=True)
+        if kind in (Word.LISTED, Word.UNKNOWN) or len(word) == 1 or odd >= _ODDS_IF_UNKNOWN
+    ]
+    return Span(kept[0][0], kept[-1][1], "PERSON") if kept else None
+
+
+def _window_parts(text: str) -> list[str]:
+    """Numbers and ids all read as one number, so that like sentences share a cached answer."""
+    return [part if part.isalpha() or not part.isalnum() else "2" for part in _WINDOW_PART.findall(text)]

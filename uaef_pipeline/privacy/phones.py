@@ -1,0 +1,97 @@
+"""Phone numbers of any country: by their form where that is enough, else by the words around them."""
+
+import re
+
+from uaef_pipeline.privacy.rules import OF_A_THING, Cue, Match, Rule, Verdict
+from uaef_pipeline.privacy.view import digits_of
+
+_WORDS = (
+    r"(?:tele|cell)?phones?|tel|telefone?|telefono|mobile?|cell|fax|landline|hotline|whatsapp|sms|dial(?:ed|ing)?"
+    r"|call(?:s|ed|ing|back)?|ring|text(?:s|ed|ing)?|messages?|reach(?:ed|able)?|contact(?:ed)?|answer(?:s|ing)"
+    r"|(?:my|his|her|new|home|work) number"
+)
+_BEFORE = Cue(rf"(?:{_WORDS})(?![a-z])", reach=50)
+_CLOSE_BEFORE = Cue(rf"(?:{_WORDS})(?:(?:[ _][a-z]{{1,9}}){{0,3}} (?:is|at|on|to|me)|[ _]number| no)?[^a-z0-9]{{0,6}}$")
+_NOT_A_PHONE_KEY = Cue(r"(?:text|messages?|calls?)[^a-z0-9 ][^a-z0-9]{0,5}$", reach=16)
+_LABEL_BEFORE = Cue(r"(?:office|home|work|desk|direct|main|[tmpf])[.:] {0,2}$", reach=10)
+_LABEL_AFTER = re.compile(r"(?i)[ (-]{1,3}(?:office|home|work|fax|mobile|cell|phone)(?![a-z])")
+_EXTENSION = r"(?: ?(?:x|ext\.?) ?[0-9]{1,6})?"
+_END = r"(?![0-9A-Za-z])(?![:/][0-9])(?![.,-][0-9])"
+_START = r"(?<![0-9A-Za-z$#])(?<![0-9][.,:/-])(?<![A-Z0-9]-)"
+_NOT_PHONES = re.compile(
+    r"(?:19|20)\d\d([-./ ])[01]?\d\1[0-3]?\d(?: .*)?|[0-3]?\d([-./ ])[0-3]?\d\2(?:19|20)\d\d(?: .*)?"  # dates
+    r"|(?:(?:1[5-9]|20)\d\d[- ]?)+|\d+\.\d+|\d{1,3}(?:[ .]\d{3})*[ .]000|\d{5}-\d{4}"  # years, amounts, postcodes
+    r"|(?:\d[-. ])+\d+|(?:\d+\.\d+ )+[\d.]+"  # lists
+)
+_TELLING_FORM = re.compile(
+    r"(?:(?:00)?1[-. ])?\d{3}([-.])\d{3}\1\d{4}|(?:1 )?[2-9]\d\d \d{3}[ -]\d{4}"  # North America
+    r"|(?:\d{1,3}[- ])?\(\d{2,5}\)[ -]?\d{2,5}(?:[-. ]?\d{2,5}){1,3}"  # an area code in brackets
+    r"|0\d{1,4}[-. /]\d{2,8}(?:[-. ]\d{2,7}){0,4}|[6-9]\d{4} \d{5}"  # a trunk prefix; India
+)
+_GROUPS = re.compile(r"[0-9]+")
+
+
+def _international(match: Match) -> Verdict:
+    """Ends at the last group within E.164's 15 digits."""
+    number, count, end = match["number"], 0, 0
+    if re.fullmatch(r"\+\d+\.\d+|\+\d{1,3}(?:[ .]000)+|\+0.*", number):
+        return False
+    for group in _GROUPS.finditer(number):
+        if count + len(group[0]) > 15:
+            break
+        count, end = count + len(group[0]), group.end()
+    return count >= 8 and (match.start(), match.end() if end == len(number) else match.start() + end)
+
+
+def _grouped(match: Match) -> bool:
+    number = match["number"]
+    count = len(digits_of(number))
+    if not 7 <= count <= 15 or _NOT_PHONES.fullmatch(number):
+        return False
+    if _CLOSE_BEFORE.precedes(match):
+        return True
+    if OF_A_THING.precedes(match):
+        return False
+    if count >= (8 if "(" in number else 9) and _TELLING_FORM.fullmatch(number):
+        return True
+    return _BEFORE.precedes(match) or _LABEL_BEFORE.precedes(match) or _is_labelled_after(match)
+
+
+def _unbroken(match: Match) -> bool:
+    """Digits alone may be anything, so the words must be close."""
+    if _CLOSE_BEFORE.precedes(match):
+        return not _NOT_A_PHONE_KEY.precedes(match)
+    return _is_labelled_after(match) and not OF_A_THING.precedes(match)
+
+
+def _is_labelled_after(match: Match) -> bool:
+    return bool(_LABEL_AFTER.match(match.string, match.end()))
+
+
+RULES = (
+    Rule(
+        "PHONE_NUMBER",
+        rf"(?<![0-9A-Za-z+/])(?P<number>\(?\+ ?[0-9]{{1,15}}(?:[ ).(-]{{1,3}}[0-9]{{1,12}}){{0,7}}){_EXTENSION}"
+        r"(?![0-9A-Za-z+=])",
+        _international,
+    ),
+    Rule(
+        "PHONE_NUMBER",
+        rf"{_START}(?P<number>(?:(?:[0-9]{{1,3}}[- ])?\([0-9]{{1,5}}\)[ -]?[0-9]{{2,8}}|[0-9]{{1,6}}[-. /][0-9]{{2,8}})"
+        rf"(?:[-. ][0-9]{{2,7}}){{0,4}}){_EXTENSION}{_END}",
+        _grouped,
+        needs=r"(?:[0-9][-. /()]{0,2}){7}",
+    ),
+    Rule(
+        "PHONE_NUMBER",
+        rf"{_START}[0-9]{{7,13}}{_EXTENSION}{_END}",
+        _unbroken,
+        needs=rf"(?i)(?:^|[^a-z])(?:{_WORDS}|office|home|work)(?:[^a-z]|$)",
+    ),
+)
+
+
+def comparable_phone(shape: str) -> str:
+    """Equal for the ways of writing one number, short of adding or dropping a country code other than 1."""
+    digits = digits_of(shape.replace("(0)", "")).removeprefix("00")
+    return digits[1:] if len(digits) == 11 and digits[0] == "1" else digits

@@ -1,0 +1,84 @@
+"""Keyed pseudonyms: the same for the same value however it is written, and useless without the key."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from uaef_pipeline.privacy.birth_dates import parsed_date
+from uaef_pipeline.privacy.phones import comparable_phone
+from uaef_pipeline.privacy.view import Span, View, folded, shape_of
+
+NAME_WORD = re.compile(r"[^\s_.,+\0-\x05-]+")
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|(-?[0-9][0-9.eE+-]*)', re.DOTALL)
+_AFTER_A_JSON_KEY = re.compile(r'(?<![\s,:\[{])(\\*"): ?$')
+_ENDS_A_JSON_VALUE = re.compile(r"\s*[,}]")
+
+
+def comparable(kind: str, value: str) -> str:
+    if kind == "SECRET":
+        return value
+    if kind == "PHONE_NUMBER":
+        return comparable_phone(shape_of(value))
+    if kind == "DATE_OF_BIRTH" and (day := parsed_date(shape_of(value))):
+        return day.isoformat()
+    if kind in ("EMAIL_ADDRESS", "IP_ADDRESS", "USER_ID"):
+        return folded(value)
+    return "".join(filter(str.isalnum, folded(value))) or value
+
+
+class Pseudonyms:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+        self.of = lru_cache(maxsize=1 << 16)(self._of)
+
+    def _of(self, kind: str, value: str) -> str:
+        return f"<{kind}_{self._digest(f'{kind}:{comparable(kind, value)}', 4).hex()}>"
+
+    def mark_of(self, identifier: str) -> str:
+        """Tells apart ids that differ only in what was replaced. Letters alone, which no rule takes for a number."""
+        return "".join(chr(ord("a") + byte % 26) for byte in self._digest(f"id:{identifier}", 14))
+
+    def _digest(self, text: str, size: int) -> bytes:
+        data = text.encode(errors="surrogatepass")
+        return hashlib.blake2b(data, key=self._key, person=b"pseudonym", digest_size=size).digest()
+
+    def parts(self, view: View, span: Span) -> list[tuple[int, int]]:
+        """A name gets a pseudonym a word, and an address one for its street and one for the rest.
+
+        So "Ms Lee" can be tied to "Ann Lee", and a full address to a tool's `address1`.
+        """
+        start, end, kind = span
+        if kind == "PERSON":
+            return [word.span() for word in NAME_WORD.finditer(view.text, start, end)]
+        if kind == "STREET_ADDRESS" and (gap := re.search(r"(?<=.{6})[,\n][\s,>]*(?=\w)", view.shape[start:end])):
+            return [(start, start + gap.start()), (start + gap.end(), end)]
+        return [(start, end)]
+
+    def replace(self, view: View, spans: Sequence[Span]) -> str:
+        """The original text with the spans replaced, and all else as it was written. JSON stays valid."""
+        original, pieces, done = view.original, [], 0
+        numbers: dict[int, tuple[int, int]] | None = None
+        for span in spans:
+            for first, last in self.parts(view, span):
+                pseudonym = self.of(span.kind, view.text[first:last])
+                start, end = view.place_in_original(first), view.place_in_original(last)
+                if original[start:end].replace(".", "").isdigit():
+                    numbers = _json_numbers(original) if numbers is None else numbers
+                    if start in numbers:
+                        (start, end), pseudonym = numbers[start], f'"{pseudonym}"'
+                    elif key := _AFTER_A_JSON_KEY.search(original, max(0, start - 12), start):
+                        quote = key[1] if _ENDS_A_JSON_VALUE.match(original, end) else ""
+                        pseudonym = f"{quote}{pseudonym}{quote}"
+                if start >= done:
+                    pieces += original[done:start], pseudonym
+                    done = end
+        return "".join(pieces) + original[done:]
+
+
+def _json_numbers(text: str) -> dict[int, tuple[int, int]]:
+    """For each place inside a number that stands outside quotes, where that number starts and ends."""
+    if not re.match(r'\s*(?:\{\s*"|\[\s*[\[{"0-9tfn-])', text):
+        return {}
+    numbers = (token.span() for token in _JSON_TOKEN.finditer(text) if token[1])
+    return {place: span for span in numbers for place in range(*span)}

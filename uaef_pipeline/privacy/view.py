@@ -1,0 +1,117 @@
+"""Text as the rules see it: escapes decoded, pseudonyms blanked out, and one ASCII character for each character."""
+
+import html
+import re
+import unicodedata
+from bisect import bisect_right
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import unquote
+
+PSEUDONYM = re.compile(r"<([A-Z][A-Z0-9_]{0,39})_[0-9a-f]{8}>")
+BLANK = "\0"
+"""Stands where a pseudonym is, so that scrubbing twice changes nothing."""
+OTHER = "\x03"
+"""Stands for symbols, and for the letters of scripts without capitals."""
+# An escaped quote gets a character for its depth, so that JSON inside JSON strings keeps its structure.
+_ESCAPED_QUOTE, _DEEPER_QUOTE, _PERCENT_QUOTE, _CURLY_QUOTE = "\x01\x02\x04\x05"
+QUOTES = f"\"'{_ESCAPED_QUOTE}{_DEEPER_QUOTE}{_PERCENT_QUOTE}{_CURLY_QUOTE}"
+
+_ESCAPE = re.compile(
+    r"""\\\\*+(?:u[0-9a-fA-F]{4}|[nrtbf"'/])?"""
+    r"|%(?:[02-7][0-9A-Fa-f]|[CDcd][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
+    r"|&(?:#[0-9]{2,5}|#x[0-9A-Fa-f]{2,4}|[A-Za-z]{2,6});"
+    r"|[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]"
+)
+_INVISIBLE = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": " ", "f": " "}
+_LOOK_ALIKES = dict(zip("ßøØłŁđĐæÆœŒþÞðÐı’‘“”„«»−", "soOlLdDaAoOtTdDi''" + _CURLY_QUOTE * 5 + "-", strict=True))
+_WORDS_ONLY = bytes(code if chr(code).isalnum() or code == ord("_") else 32 for code in range(256))
+_SMALL_LETTERS_ONLY = bytes(ord(chr(code).lower()) if code < 128 and chr(code).isalpha() else 32 for code in range(256))
+
+
+class Span(NamedTuple):
+    """A place in a view."""
+
+    start: int
+    end: int
+    kind: str
+
+
+class View:
+    """`text` is decoded. `shape` is as long, and ASCII: `é` is `e`, `Ж` is `X`, `７` is `7`."""
+
+    __slots__ = ("_ends", "_shifts", "original", "shape", "text")
+
+    def __init__(self, original: str) -> None:
+        self.original = text = original
+        self._ends: list[int] = []
+        self._shifts: list[int] = []
+        if "\\" in text or "%" in text or "&" in text or (not text.isascii() and _INVISIBLE.search(text)):
+            text = _ESCAPE.sub(self._decode, text)
+        if "<" in text:
+            text = PSEUDONYM.sub(lambda match: BLANK * len(match[0]), text)
+        self.text, self.shape = text, shape_of(text)
+
+    def place_in_original(self, place: int) -> int:
+        escapes_before = bisect_right(self._ends, place)
+        return place + self._shifts[escapes_before - 1] if escapes_before else place
+
+    def words(self) -> str:
+        """The shape with all but letters, digits and `_` as spaces."""
+        return self.shape.encode().translate(_WORDS_ONLY).decode()
+
+    def small_letters(self) -> str:
+        """The shape in lower case, with all but letters as spaces."""
+        return self.shape.encode().translate(_SMALL_LETTERS_ONLY).decode()
+
+    def _decode(self, match: re.Match[str]) -> str:
+        decoded = _decoded(match[0])
+        if shortened := len(match[0]) - len(decoded):
+            self._shifts.append(shortened + (self._shifts[-1] if self._shifts else 0))
+            self._ends.append(match.end() - self._shifts[-1])
+        return decoded
+
+
+def _decoded(escape: str) -> str:
+    if escape[0] != "\\":
+        decoded = unquote(escape) if escape[0] == "%" else html.unescape(escape)
+        return _PERCENT_QUOTE if decoded == '"' else _INVISIBLE.sub("", decoded)
+    code = escape.lstrip("\\")
+    if code == '"':
+        backslashes = len(escape) - 1
+        return escape if backslashes % 2 == 0 else _ESCAPED_QUOTE if backslashes == 1 else _DEEPER_QUOTE
+    if len(code) == 5:
+        character = chr(int(code[1:], 16))
+        return OTHER if character == '"' or "\ud800" <= character <= "\udfff" else _INVISIBLE.sub("", character)
+    return _CONTROLS.get(code, code or escape)
+
+
+def shape_of(text: str) -> str:
+    return text if text.isascii() else _NOT_ASCII.sub(lambda match: "".join(map(_ascii, match[0])), text)
+
+
+@cache
+def _ascii(character: str) -> str:
+    category, base = unicodedata.category(character), unicodedata.normalize("NFKD", character)
+    if character in _LOOK_ALIKES:
+        return _LOOK_ALIKES[character]
+    if category == "Nd":
+        return str(unicodedata.decimal(character))
+    if category in ("Lu", "Lt", "Ll"):
+        return base[0] if base[0].isascii() else "x" if category == "Ll" else "X"
+    if category == "Pd" and character != "—":
+        return "-"
+    return base if len(base) == 1 and base.isascii() and not base.isalnum() else OTHER
+
+
+def folded(text: str) -> str:
+    """Without letter case and accents: the form in which words are compared."""
+    if text.isascii():
+        return text.lower()
+    return _INVISIBLE.sub("", unicodedata.normalize("NFKD", text)).casefold()
+
+
+def digits_of(shape: str) -> str:
+    return "".join(filter(str.isdigit, shape))
