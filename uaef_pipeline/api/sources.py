@@ -21,6 +21,9 @@ from uaef_pipeline.sources.invocation import Invocation
 from uaef_pipeline.sources.journal import Journal
 from uaef_pipeline.sources.landing import only_one
 from uaef_pipeline.sources.pulling import Pulled, pull_traces
+from uaef_pipeline.stages.agent import describe_agent
+from uaef_pipeline.stages.landing import AGENT_FILE
+from uaef_pipeline.stages.plan import check_request, dataset_file, name_dataset, with_choices
 
 MAX_TRIALS = 1000
 _SERVICES = ("langfuse", "agentcore")
@@ -57,8 +60,6 @@ def invoke(
     An interrupted invocation goes on where it stopped, unless `restart` is set. With `named_only`, the target must be
     a name under `agents` in `uaef.yaml`.
     """
-    from uaef_pipeline.stages.plan import name_dataset
-
     project = Project.open(project_dir)
     named = project.settings.agents.get(target)
     if named is None and named_only:
@@ -69,6 +70,9 @@ def invoke(
     changes = {"body": body, "answer_field": answer_field, "timeout_s": timeout_s, "concurrency": concurrency}
     settings = _changed(base, {**changes, "headers": {**base.headers, **(headers or {})}})
     dataset_name, dataset_path = name_dataset(dataset)
+    partition = project.landing_zone / agent_version / dataset_name
+    if design is None and (partition / AGENT_FILE).is_file():
+        design = partition / AGENT_FILE
     request = RunRequest(
         agent_version=agent_version,
         dataset=dataset_name,
@@ -79,13 +83,13 @@ def invoke(
         design=str(Path(design).absolute()) if design else None,
         experiment=experiment,
         objective=objective,
+        format=format,
         columns=dict(columns or {}),
         baseline=baseline,
     )
-    cases = _checked_cases(project, request)
-    reply_settings = project.settings.model_copy(update={"format": format or project.settings.format})
-    invocation = Invocation(project.with_settings(reply_settings), settings)
-    partition = project.landing_zone / agent_version / dataset_name
+    chosen = with_choices(project, request)
+    cases = _checked_cases(chosen, request)
+    invocation = Invocation(chosen, settings)
     with only_one(project, f"calling {agent_version} on {dataset_name}"):
         if restart:
             Journal(partition, invocation.identity).close(keep_traces=False)
@@ -142,9 +146,11 @@ def pull(
 
 def _checked_cases(project: Project, request: RunRequest) -> list[Case]:
     """Finds what would stop the evaluation before the agent is called, since calls cost and may have effects."""
-    from uaef_pipeline.stages.plan import check_request, dataset_file
-
     check_request(request)
+    project.scrub_key  # noqa: B018
+    describe_agent(project, request, [])
+    if request.baseline:
+        project.store.runs.get(request.baseline)
     path = Path(request.dataset_path) if request.dataset_path else dataset_file(project, request.dataset)
     if path is None:
         raise UserError(

@@ -58,9 +58,10 @@ def _text(content: bytes, name: str) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{name}, line {line}: the file's encoding is not UTF-8. {fix}") from None
     if "\0" in text:
-        raise UserError(f"{name}: the file holds zero bytes, so its encoding is not UTF-8. {fix}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UserError(f"{name}, line {line}: a NUL character, as in binary files and UTF-16. {fix}")
     if not text.strip():
-        raise NoHeaderError(f"{name} is empty. Add a header and at least one row.")
+        raise UserError(f"{name} is empty. Add a header and at least one row.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
