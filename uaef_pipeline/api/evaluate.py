@@ -1,6 +1,7 @@
-"""Scoring traces in memory."""
+"""Scoring one conversation in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,17 @@ from uaef_pipeline.adapters import read_object
 from uaef_pipeline.analysis.assessment import assess
 from uaef_pipeline.datasets import read_ground_truth
 from uaef_pipeline.metrics.cases import CaseIndex, Sample
-from uaef_pipeline.metrics.catalog import choose_metrics
+from uaef_pipeline.metrics.catalog import choose_metrics, split_metrics
+from uaef_pipeline.metrics.custom import Custom, handing_over, name_of
+from uaef_pipeline.metrics.definition import FunctionMetric, JudgedMetric
+from uaef_pipeline.metrics.rubric import read_rubric
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import Assessment
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.project import Project
+
+MetricChoice = Sequence[str | Path | FunctionMetric] | str | None
+"""Names, `@metric` functions and rubric files, in any mix."""
 
 
 @dataclass
@@ -25,6 +33,7 @@ class EvaluationResult:
     scores: dict[str, Score]
     specs: dict[str, MetricSpec]
     floors: dict[str, float]
+    trial: int | None = None
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -43,19 +52,58 @@ class EvaluationResult:
 def evaluate(
     trace: Any,
     ground_truth: Any = None,
-    metrics: Sequence[str] | None = None,
+    metrics: MetricChoice = None,
     *,
     preset: str | None = None,
     project_dir: str | Path | None = None,
 ) -> EvaluationResult:
-    """Score one conversation, native or canonical. Without a judge this writes nothing and loads no model."""
-    project = Project.open(project_dir)
-    settings = project.settings.choosing(list(metrics or []), preset)
-    canonical = read_object(trace, project)
+    """Score one conversation, native or canonical. Without a judge this writes nothing and loads no model.
+
+    A judge is sent a scrubbed copy, and its verdicts are cached in the project's store.
+    """
+    with chosen_in(project_dir, metrics, preset) as project:
+        canonical = read_object(trace, project)
+        chosen = choose_metrics(project, canonical.scores)
     sample = CaseIndex().sample(canonical)
     if ground_truth is not None:
         sample = Sample(canonical, read_ground_truth(ground_truth), sample.case_id)
-    chosen = choose_metrics(settings, canonical.scores)
-    scores = {one.spec.name: one(canonical, sample.case) for one in chosen}
+    functions, judged = split_metrics(chosen)
+    scores = _judged_scores(project, judged, sample) if judged else {}
+    scores |= {one.spec.name: one(canonical, sample.case) for one in functions}
     specs = {one.spec.name: one.spec for one in chosen}
-    return EvaluationResult(canonical.trace_id, sample.case_id, scores, specs, settings.thresholds)
+    in_order = {name: scores[name] for name in specs}
+    return EvaluationResult(
+        canonical.trace_id, sample.case_id, in_order, specs, project.settings.thresholds, canonical.trial
+    )
+
+
+def _judged_scores(project: Project, metrics: list[JudgedMetric], sample: Sample) -> dict[str, Score]:
+    from uaef_pipeline.judges.scoring import judge_unscrubbed, run_blocking
+    from uaef_pipeline.judges.session import JudgingSession
+
+    async def judge() -> dict[str, Score]:
+        async with JudgingSession(project) as session:
+            return await judge_unscrubbed(session, metrics, sample.trace, sample.case)
+
+    return run_blocking(judge())
+
+
+@contextmanager
+def chosen_in(project_dir: str | Path | None, metrics: MetricChoice, preset: str | None) -> Iterator[Project]:
+    """The project under a call's own choice of metrics. Its metric objects are in the catalog until the block ends."""
+    items = metrics.split(",") if isinstance(metrics, str) else metrics or []
+    resolved = [_resolved(item) for item in items]
+    names = [item if isinstance(item, str) else name_of(item) for item in resolved]
+    project = Project.open(project_dir)
+    with handing_over(item for item in resolved if not isinstance(item, str)):
+        yield project.with_settings(project.settings.choosing(names, preset))
+
+
+def _resolved(item: object) -> str | Custom:
+    if isinstance(item, FunctionMetric):
+        return item.versioned() if item.spec.kind == "custom" else item.spec.name
+    if isinstance(item, str) and not item.endswith((".yaml", ".yml")):
+        return item.strip()
+    if isinstance(item, str | Path):
+        return read_rubric(Path(item))
+    raise UserError("Give each metric as a name, a rubric file, or a function with `@metric` above it.")

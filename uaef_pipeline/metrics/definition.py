@@ -1,23 +1,42 @@
-"""The `@metric` decorator, which turns a function into a metric."""
+"""What a metric is, and the `@metric` decorator, which makes one of a function."""
 
 import inspect
+import math
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self, get_type_hints
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, Protocol, Self, get_type_hints, overload
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from uaef_pipeline.metrics.source_version import source_version
 from uaef_pipeline.metrics.units import Unit, combine_turns, units_of
 from uaef_pipeline.model.base import first_problem
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError, did_you_mean
-from uaef_pipeline.model.score import MetricSpec, Score
+from uaef_pipeline.model.score import NAME_PATTERN, MetricSpec, Score
 from uaef_pipeline.model.trace import AgentTrace
+
+if TYPE_CHECKING:
+    from uaef_pipeline.judges.session import JudgingSession
 
 MetricFunction = Callable[..., Score | float]
 INPUTS = ("turn", "expected", "trace", "case")
 EXPECTATIONS = ("expected_output", "context", "expected_tool_calls")
+
+
+class JudgedMetric(Protocol):
+    """A metric that waits for a service. It runs in the coordinating process, and sees only scrubbed text."""
+
+    @property
+    def spec(self) -> MetricSpec: ...
+
+    @property
+    def expects(self) -> tuple[str, ...]: ...
+
+    async def score(self, session: "JudgingSession", trace: AgentTrace, case: Case | None) -> Score: ...
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,14 @@ class FunctionMetric:
     inputs: tuple[str, ...]
     expects: tuple[str, ...]
     """The dataset fields that the score depends on. Cases where they changed are left out of a comparison."""
+
+    def versioned(self) -> Self:
+        """With its source in its version. This waits until its module has run, as helpers may stand below it."""
+        return replace(self, spec=self.spec.model_copy(update={"version": f"{self.spec.version}+{self._source}"}))
+
+    @cached_property
+    def _source(self) -> str:
+        return source_version(self.function)
 
     def configured(self, options: Mapping[str, JsonValue]) -> Self:
         """The metric with some of its options replaced, each checked against its annotation."""
@@ -55,40 +82,95 @@ class FunctionMetric:
         try:
             result = self.function(*[available[name] for name in self.inputs], **self.spec.options)
             score = result if isinstance(result, Score) else Score(float(result))
-        except Exception as error:  # One metric's fault costs only its own score.
-            return Score.failed(f"{self.spec.name} raised {type(error).__name__}: {error}")
-        if score.status == "scored" and (score.score is None or not 0 <= score.score <= 1):
-            return Score.failed(f"{self.spec.name} gave {score.score}, which is not between 0 and 1")
-        return score
+            return checked_score(_storable(score) if self.spec.kind == "custom" else score)
+        except (Exception, SystemExit) as error:  # One metric's fault costs only its own score.
+            cause = first_problem(error) if isinstance(error, ValidationError) else error
+            return Score.failed(f"{self.spec.name} raised {type(error).__name__}: {cause}"[:500])
 
 
+Metric = FunctionMetric | JudgedMetric
+
+
+def checked_score(score: Score) -> Score:
+    if score.status != "scored":
+        return (
+            score
+            if score.score is None and score.reason
+            else replace(score, score=None, reason=score.reason or "no reason")
+        )
+    if score.score is None or not 0 <= score.score <= 1:
+        return Score.failed(f"the metric gave {score.score}, which is not between 0 and 1")
+    return score if score.value is None or math.isfinite(score.value) else replace(score, value=None)
+
+
+@cache
+def _score_type() -> TypeAdapter[Score]:
+    return TypeAdapter(Score)
+
+
+def _storable(score: Score) -> Score:
+    """A field of the wrong type must fail here, as one score, and not later as a whole shard."""
+    checked = _score_type().validate_python(asdict(score))
+    _score_type().dump_json(checked)
+    return checked
+
+
+@overload
+def metric(function: MetricFunction, /) -> FunctionMetric: ...
+@overload
 def metric(
-    *, dimension: str, version: int | str = 1, kind: str = "deterministic", expects: tuple[str, ...] | None = None
-) -> Callable[[MetricFunction], FunctionMetric]:
+    *, dimension: str = ..., name: str | None = ..., version: int | str = ..., expects: tuple[str, ...] | None = ...
+) -> Callable[[MetricFunction], FunctionMetric]: ...
+def metric(
+    function: MetricFunction | None = None,
+    /,
+    *,
+    dimension: str = "custom",
+    name: str | None = None,
+    version: int | str = 1,
+    expects: tuple[str, ...] | None = None,
+) -> FunctionMetric | Callable[[MetricFunction], FunctionMetric]:
     """Make a metric of a function that returns a `Score` or a number from 0 to 1.
 
     Its positional parameters say what it is given. With `turn` it scores every turn. With `expected` too it scores what
     each dataset row speaks of: one turn, or the conversation merged into one. With neither it scores the conversation.
     `trace` and `case` are always on offer. Keyword-only parameters are its options.
+
+    An edit to your function, or to a helper or constant that it uses, changes its version. Raise `version` when
+    something else that it depends on changes, such as a data file.
     """
+    define = partial(_defined, dimension=dimension, name=name, version=version, expects=expects)
+    return define if function is None else define(function)
 
-    def define(function: MetricFunction) -> FunctionMetric:
-        parameters = inspect.signature(function).parameters.values()
-        inputs = tuple(one.name for one in parameters if one.kind is not one.KEYWORD_ONLY)
-        if unknown := [name for name in inputs if name not in INPUTS]:
-            raise UserError(
-                f"The metric {function.__name__} takes {unknown[0]!r}. Name its parameters from {', '.join(INPUTS)}, "
-                "and put its options after a `*`."
-            )
-        spec = MetricSpec(
-            name=function.__name__,
-            dimension=dimension,
-            kind=kind,
-            version=str(version),
-            description=" ".join((inspect.getdoc(function) or "").split("\n\n")[0].split()),
-            options=to_jsonable_python(function.__kwdefaults__ or {}),
+
+def _defined(
+    function: MetricFunction, *, dimension: str, name: str | None, version: int | str, expects: tuple[str, ...] | None
+) -> FunctionMetric:
+    if not inspect.isfunction(inspect.unwrap(function)) or inspect.iscoroutinefunction(function):
+        raise UserError('`@metric` goes above a plain `def`, and takes keywords only: @metric(dimension="style").')
+    name, parameters = name or function.__name__, inspect.signature(function).parameters.values()
+    if not (re.match(NAME_PATTERN, name) and re.match(NAME_PATTERN, dimension)):
+        raise UserError(f"Write the metric {name} and its dimension {dimension} with letters, digits and underscores.")
+    inputs = tuple(one.name for one in parameters if one.kind is not one.KEYWORD_ONLY)
+    if unknown := [parameter for parameter in inputs if parameter not in INPUTS]:
+        raise UserError(
+            f"The metric {name} takes {unknown[0]!r}. Name its parameters from {', '.join(INPUTS)}, "
+            "and put its options after a `*`."
         )
-        reads_dataset = "expected" in inputs or "case" in inputs
-        return FunctionMetric(spec, function, inputs, expects or (EXPECTATIONS if reads_dataset else ()))
-
-    return define
+    defaults = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
+    try:
+        options = to_jsonable_python(
+            {k: sorted(v) if isinstance(v, set | frozenset) else v for k, v in defaults.items()}
+        )
+    except PydanticSerializationError:
+        raise UserError(f"Each option of the metric {name} needs a default that can be written as JSON.") from None
+    spec = MetricSpec(
+        name=name,
+        dimension=dimension,
+        kind="deterministic" if function.__module__.startswith(f"{__package__}.") else "custom",
+        version=str(version),
+        description=" ".join((inspect.getdoc(function) or "").split("\n\n")[0].split()),
+        options=options,
+    )
+    reads_dataset = "expected" in inputs or "case" in inputs
+    return FunctionMetric(spec, function, inputs, expects or (EXPECTATIONS if reads_dataset else ()))

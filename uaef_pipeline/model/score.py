@@ -9,6 +9,7 @@ from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.hashing import content_hash
 
 Status = Literal["scored", "skipped", "error"]
+NAME_PATTERN = r"^[^\W\d]\w*$"
 
 
 @dataclass(slots=True)
@@ -48,7 +49,7 @@ class MetricSpec(Model):
     name: str
     dimension: str
     kind: str
-    """`deterministic`, `recorded`, `custom`, or what judges it."""
+    """`deterministic`, `recorded`, `custom` (a function), `judged` (an LLM) or `decision` (a decision model first)."""
     version: str
     description: str = ""
     options: dict[str, JsonValue] = Field(default_factory=dict)

@@ -1,13 +1,18 @@
 """Scores one shard of traces, and remembers the result by what it depends on."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from pydantic import Field
+
+from uaef_pipeline.judges.cascade import tally
 from uaef_pipeline.metrics.cases import CaseIndex, Sample, expectation_digest
-from uaef_pipeline.metrics.catalog import choose_metrics
+from uaef_pipeline.metrics.catalog import Catalog, split_metrics
 from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.run import Shard
 from uaef_pipeline.model.score import MetricSpec, Score
@@ -28,6 +33,10 @@ class ScoredShard(Model):
     unmatched: int
     identified: int
     """Traces with a case id of their own or from a dataset."""
+    cascade: Counter[str] = Field(default_factory=Counter)
+
+
+Finished = dict[str, ScoredShard]
 
 
 @dataclass(frozen=True)
@@ -69,19 +78,22 @@ def _case_index(source: _CaseSource) -> CaseIndex:
 
 
 class ScoreSheet:
-    """Collects one metric's scores for one shard, in the traces' order."""
+    """Collects one metric's scores for one shard, in any order, and writes them in the traces' order."""
 
     def __init__(self, job: ShardJob, spec: MetricSpec, expects: tuple[str, ...]) -> None:
         self._job, self._spec, self._expects = job, spec, expects
-        self._rows: list[Row] = []
+        self._rows: dict[int, list[Row]] = {}
+        self._cascade: Counter[str] = Counter()
         self._digest = self._unmatched = self._identified = 0
         self._has_errors = False
 
-    def add(self, sample: Sample, score: Score) -> None:
+    def add(self, position: int, sample: Sample, score: Score) -> None:
         trace = sample.trace
         compares = self._expects or self._spec.kind == "recorded"
         expectation = expectation_digest(sample, self._expects) if compares else None
-        self._rows += score_rows(trace, sample.case_id, expectation, self._spec, score)
+        self._rows[position] = score_rows(trace, sample.case_id, expectation, self._spec, score)
+        if self._spec.kind == "decision":
+            self._cascade += tally(score)
         outcome = score.status if score.score is None else f"{score.score:.9f}"
         self._digest += int.from_bytes(hashlib.blake2b(f"{trace.trace_id} {outcome}".encode(), digest_size=16).digest())
         from_dataset = sample.case is not None and sample.case is not trace.case
@@ -91,8 +103,10 @@ class ScoreSheet:
 
     def write(self, project: Project) -> ScoredShard:
         """Errors are stored but never cached, so the next run tries them again."""
+        rows = [row for position in sorted(self._rows) for row in self._rows[position]]
         scored = ScoredShard(
-            shard=project.store.shards.write(table_of(self._rows, SCORES)),
+            shard=project.store.shards.write(table_of(rows, SCORES)),
+            cascade=self._cascade,
             digest=self._digest % DIGEST_MODULUS,
             unmatched=self._unmatched,
             identified=self._identified,
@@ -105,14 +119,18 @@ class ScoreSheet:
 @dataclass(frozen=True)
 class ScoringTask:
     job: ShardJob
-    metrics: list[str]
+    specs: list[MetricSpec]
     recorded_scores: list[str]
 
 
 def score_shard(project: Project, task: ScoringTask) -> dict[str, ScoredShard]:
-    chosen = [one for one in choose_metrics(project.settings, task.recorded_scores) if one.spec.name in task.metrics]
+    """Runs the metrics that are functions. A worker finds them by name, as it cannot be sent a user's code."""
+    catalog = Catalog(project, task.recorded_scores)
+    chosen, _ = split_metrics(catalog.metric(spec.name) for spec in task.specs)
+    if changed := [spec.name for spec in task.specs if spec not in [one.spec for one in chosen]]:
+        raise UserError(f"The code of {changed[0]} changed during the run, or differs on a worker. Run again.")
     sheets = [ScoreSheet(task.job, one.spec, one.expects) for one in chosen]
-    for sample in task.job.samples(project):
+    for position, sample in enumerate(task.job.samples(project)):
         for one, sheet in zip(chosen, sheets, strict=True):
-            sheet.add(sample, one(sample.trace, sample.case))
+            sheet.add(position, sample, one(sample.trace, sample.case))
     return {one.spec.name: sheet.write(project) for one, sheet in zip(chosen, sheets, strict=True)}

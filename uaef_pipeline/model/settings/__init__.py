@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.settings.automation import AutomationKeys
 from uaef_pipeline.model.settings.inputs import InputKeys
-from uaef_pipeline.model.settings.judges import JudgeKeys
+from uaef_pipeline.model.settings.judges import OPERATIONAL_JUDGE_KEYS, JudgeKeys
 from uaef_pipeline.model.settings.privacy import PrivacyKeys
 from uaef_pipeline.model.settings.scoring import ScoringKeys
 from uaef_pipeline.model.settings.sources import SourceKeys
@@ -20,8 +20,8 @@ class Settings(AutomationKeys, StorageKeys, SourceKeys, JudgeKeys, PrivacyKeys, 
 
     def snapshot(self) -> dict[str, JsonValue]:
         """The settings that can change a result, as a run keeps them."""
-        left_out = {name for topic in self.OPERATIONAL for name in topic.model_fields}
-        return self.model_dump(mode="json", exclude=left_out)
+        left_out = {name: True for topic in self.OPERATIONAL for name in topic.model_fields}
+        return self.model_dump(mode="json", exclude={**left_out, **OPERATIONAL_JUDGE_KEYS})
 
     @property
     def config_hash(self) -> str:

@@ -1,0 +1,20 @@
+"""One question for the project's judge, outside any metric."""
+
+from uaef_pipeline.judges.errors import JudgeError
+from uaef_pipeline.judges.scoring import run_blocking
+from uaef_pipeline.judges.session import JudgingSession, Shape
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+
+
+def ask_judge(project: Project, shape: type[Shape], system: str, user: str) -> Shape:
+    """Cached, budgeted and asked twice at most, like a verdict. Nothing is scrubbed here: send stored text only."""
+
+    async def ask() -> Shape:
+        async with JudgingSession(project) as session:
+            return await session.ask_for(shape, system, user)
+
+    try:
+        return run_blocking(ask())
+    except JudgeError as error:
+        raise UserError(f"The judge gave no usable answer ({error}). Try again, or set another judge.") from None

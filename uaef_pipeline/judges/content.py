@@ -1,0 +1,141 @@
+"""The record that a judge is shown: what the rubric needs of a trace, as tagged text that cannot close its tags."""
+
+import html
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from uaef_pipeline.metrics.rubric import Rubric
+from uaef_pipeline.metrics.units import Unit
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.trace import AgentTrace, Step, ToolCall, Turn
+
+_AGENTS_TAGS = ("agent", "answer", "reasoning", "call", "handoff")
+TAGS = (
+    *_AGENTS_TAGS,
+    *("user", "result", "error", "passage", "crash", "note"),
+    *("role", "instructions", "earlier", "turn", "conversation", "context", "reference"),
+)
+# A rubric that does not ask for tool results still sees the short ones, which show where an id came from.
+_SHORT_RESULT = 400
+
+
+def escaped(text: str) -> str:
+    return text.replace("<", "&lt;")
+
+
+class Piece(NamedTuple):
+    section: str
+    """The tag around this piece and its neighbours, or nothing."""
+    tag: str
+    text: str
+    agent: str | None = None
+
+    @property
+    def quotable(self) -> bool:
+        return self.tag != "note"
+
+    @property
+    def is_judged(self) -> bool:
+        return self.section in ("turn", "conversation")
+
+    @property
+    def is_agents(self) -> bool:
+        return self.tag in _AGENTS_TAGS
+
+    def rendered(self) -> str:
+        by = f' by="{html.escape(self.agent)}"' if self.agent else ""
+        return f"<{self.tag}{by}>{escaped(self.text)}</{self.tag}>"
+
+
+@dataclass(frozen=True)
+class Content:
+    pieces: Sequence[Piece]
+
+    def rendered(self) -> str:
+        lines = []
+        for section, pieces in groupby(self.pieces, lambda piece: piece.section):
+            inner = [piece.rendered() for piece in pieces]
+            lines += [f"<{section}>", *inner, f"</{section}>"] if section else inner
+        return "\n".join(lines)
+
+    def answer_first(self) -> "Content":
+        """For a decision model, which may cut the end off: the answer, what led to it, then the background."""
+        order = {"turn": 1, "conversation": 1, "context": 2, "earlier": 4}
+        return Content(sorted(self.pieces, key=lambda one: 0 if one.tag == "answer" else order.get(one.section, 3)))
+
+
+def content_for(rubric: Rubric, trace: AgentTrace, case: Case | None, unit: Unit) -> Content:
+    """A unit without a number in a trace of several turns is the whole conversation."""
+    pieces = list(_briefing(rubric, trace, case))
+    named = len(agents_in(step for turn in trace.turns for step in turn.steps)) > 1
+    if unit.number is None and len(trace.turns) > 1:
+        for turn in trace.turns:
+            pieces += _turn_pieces(rubric, turn, "conversation", named)
+    else:
+        for turn in trace.turns[: (unit.number or 1) - 1]:
+            pieces += _turn_pieces(rubric, turn, "earlier", named)
+        pieces += _turn_pieces(rubric, unit.turn, "turn", named)
+    if trace.error and not any(turn.error for turn in trace.turns) and unit.number in (None, len(trace.turns)):
+        pieces.append(Piece(pieces[-1].section, "crash", trace.error))
+    if rubric.shows("context"):
+        shown = {piece.text for piece in pieces if piece.tag in ("result", "passage")}
+        pieces += [Piece("context", "passage", text) for text in unit.expected.context or [] if text not in shown]
+    if rubric.shows("reference") and unit.expected.expected_output:
+        pieces.append(Piece("", "reference", unit.expected.expected_output))
+    return Content(pieces)
+
+
+def agents_in(steps: Iterable[Step]) -> set[str]:
+    names = ((step.from_agent, step.to_agent) if step.kind == "handoff" else (step.agent,) for step in steps)
+    return {name for pair in names for name in pair if name}
+
+
+def _briefing(rubric: Rubric, trace: AgentTrace, case: Case | None) -> Iterator[Piece]:
+    for tag, stated in (("role", case and case.role), ("instructions", case and case.instructions)):
+        if rubric.shows(tag) and (text := stated or trace.system_prompt):
+            yield Piece("", tag, text)
+
+
+def _turn_pieces(rubric: Rubric, turn: Turn, section: str, named: bool) -> Iterator[Piece]:
+    if turn.input is not None:
+        yield Piece(section, "user", turn.input)
+    answer = next((step for step in reversed(turn.steps) if step.kind == "message"), None)
+    for step in turn.steps:
+        by = step.agent if named and step.kind != "handoff" else None
+        if step.kind == "message":
+            yield Piece(section, "answer" if step is answer and section == "turn" else "agent", step.text, by)
+        elif step.kind == "reasoning":
+            if rubric.shows("reasoning") and section != "earlier":
+                yield Piece(section, "reasoning", step.text, by)
+        elif step.kind == "handoff":
+            text = f"to {step.to_agent}: {step.text}" if step.text else f"to {step.to_agent}"
+            yield Piece(section, "handoff", text, step.from_agent)
+        elif step.kind == "tool_call":
+            yield Piece(section, "call", _written(step), by)
+            yield from _returned(rubric, section, "error" if step.error else "result", _outcome(step))
+        else:
+            yield from _returned(rubric, section, "passage", step.passages)
+    if turn.error:
+        yield Piece(section, "crash", turn.error)
+    elif answer is None and section == "turn":
+        yield Piece(section, "note", "The agent said nothing to the user.")
+
+
+def _written(call: ToolCall) -> str:
+    if isinstance(call.arguments, str):
+        return f"{call.name}({call.arguments})"
+    return f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, sort_keys=True)})"
+
+
+def _outcome(call: ToolCall) -> list[str]:
+    return [text for text in dict.fromkeys((call.error, call.result)) if text is not None]
+
+
+def _returned(rubric: Rubric, section: str, tag: str, texts: list[str]) -> Iterator[Piece]:
+    if rubric.shows("results") or sum(map(len, texts)) <= _SHORT_RESULT:
+        yield from (Piece(section, tag, text) for text in texts)
+    else:
+        yield Piece(section, "note", f"A long {tag} that this question does not need.")

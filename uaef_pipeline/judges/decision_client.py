@@ -1,0 +1,84 @@
+"""One request to Jev or Strands Decider, which speak the same protocol."""
+
+import re
+from contextlib import suppress
+
+import httpx
+from pydantic import Field, JsonValue, ValidationError
+
+from uaef_pipeline.judges.decisions import Question
+from uaef_pipeline.judges.errors import FaultKind, ServiceFault, TooLong
+from uaef_pipeline.judges.keys import api_key, without_key
+from uaef_pipeline.judges.meter import Reply, Tokens
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.settings.judges import JEV_URL, DecisionModelSettings
+
+_KINDS: dict[int, FaultKind] = {
+    401: "credentials",
+    402: "credentials",
+    403: "credentials",
+    404: "not_found",
+    405: "not_found",
+    408: "timeout",
+    429: "busy",
+    529: "busy",
+}
+_ABOUT_LENGTH = re.compile(r"max_tokens_exceeded|window|too long", re.I)
+
+
+class _Usage(Model):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class _Response(Model):
+    model: str
+    answers: dict[str, JsonValue]
+    usage: _Usage = Field(default_factory=_Usage)
+
+
+class DecisionClient:
+    def __init__(self, settings: DecisionModelSettings) -> None:
+        self._settings = settings
+        self._key = api_key(settings, "TYPESAFE_API_KEY", required=settings.base_url == JEV_URL)
+        self._http = httpx.AsyncClient(
+            base_url=settings.base_url.removesuffix("/v1"),
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            timeout=None,
+            limits=httpx.Limits(max_connections=settings.concurrency),
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def request(self, state: str, questions: dict[str, Question]) -> Reply:
+        """The reply's content holds the answers by the questions' names."""
+        asked = {name: question.model_dump() for name, question in questions.items()}
+        try:
+            response = await self._http.post(
+                "/v1/systemone", json={"model": self._settings.model, "state": state, "questions": asked}
+            )
+        except httpx.RequestError as error:
+            raise ServiceFault("unreachable", f"no connection ({type(error).__name__})") from None
+        if not response.is_success:
+            raise self._explained(response)
+        try:
+            body = _Response.model_validate_json(response.content)
+        except ValidationError:
+            raise ServiceFault("server", "the reply is not that of a decision model") from None
+        return Reply(body.answers, body.model, Tokens(body.usage.input_tokens, body.usage.output_tokens))
+
+    def _explained(self, response: httpx.Response) -> Exception:
+        status = response.status_code
+        message = without_key(f"HTTP {status}, {response.text}", self._key)
+        if status == 413 or (status in (400, 422) and _ABOUT_LENGTH.search(message)):
+            return TooLong(message)
+        kind = _KINDS.get(status, "server" if status >= 500 else "rejected")
+        return ServiceFault(kind, message, _retry_after(response.headers))
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    for name, a_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            return float(headers[name]) / a_second
+    return None

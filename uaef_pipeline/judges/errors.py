@@ -1,0 +1,35 @@
+"""What can go wrong in judging, by how far it reaches: one attempt, one score, or the run."""
+
+from typing import Literal
+
+from uaef_pipeline.model.errors import UserError
+
+FaultKind = Literal["busy", "server", "timeout", "unreachable", "credentials", "not_found", "rejected"]
+
+
+class JudgingStopped(UserError):
+    """Going on would be useless or too dear. The verdicts so far are kept."""
+
+
+class JudgeError(Exception):
+    """One score cannot be had. The message becomes its reason."""
+
+
+class NotAsked(JudgeError):
+    """A dry run met a request that is not cached."""
+
+
+class TooLong(JudgeError):
+    """The model's window is too small for the content."""
+
+
+class FormRefused(JudgeError):
+    """The model does not take this way of asking for JSON, and another is left to try."""
+
+
+class ServiceFault(JudgeError):
+    """One attempt failed. Its kind decides whether another is made."""
+
+    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.retry_after = kind, retry_after

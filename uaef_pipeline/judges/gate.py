@@ -1,0 +1,90 @@
+"""One service's concurrency and rate limits, time-outs and retries."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from uaef_pipeline.judges.errors import FaultKind, JudgeError, JudgingStopped, ServiceFault
+from uaef_pipeline.model.settings.judges import ServiceSettings
+
+Result = TypeVar("Result")
+
+# Throttling lasts up to a minute. A request that timed out may still have been charged for.
+_RETRIES: dict[FaultKind, int] = {"busy": 7, "server": 3, "unreachable": 2, "timeout": 1}
+_LONGEST_WAIT_S = 60.0
+_FAILURES_IN_A_ROW = 40
+_FIXES: dict[FaultKind, str] = {
+    "credentials": "Check the key or credentials, and that the account may use this model.",
+    "not_found": "Check `model` and `base_url` in uaef.yaml.",
+    "unreachable": "Check that it is running, and `base_url` in uaef.yaml.",
+}
+
+
+class Gate:
+    def __init__(self, service: str, settings: ServiceSettings) -> None:
+        self._service, self._settings = service, settings
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._closed = asyncio.Event()
+        self._next_start = 0.0
+        self._has_answered, self._failures = False, 0
+
+    def close(self) -> None:
+        """Requests that were sent may finish; no other is sent."""
+        self._closed.set()
+
+    async def send(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """`attempt` raises `ServiceFault`. A request keeps its slot while it backs off, which eases the load."""
+        tried: Counter[FaultKind] = Counter()
+        async with self._slots:
+            while True:
+                await self._wait(self._turn())
+                try:
+                    result = await self._timed(attempt)
+                except ServiceFault as fault:
+                    if tried[fault.kind] >= _RETRIES.get(fault.kind, 0):
+                        raise self._given_up(fault) from None
+                    doubled = self._settings.backoff_s * 2 ** tried[fault.kind] * random.uniform(1, 1.25)
+                    tried[fault.kind] += 1
+                    await self._wait(min(max(doubled, fault.retry_after or 0), _LONGEST_WAIT_S))
+                else:
+                    self._has_answered, self._failures = True, 0
+                    return result
+
+    async def _timed(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        try:
+            async with asyncio.timeout(self._settings.timeout_s):
+                return await attempt()
+        except TimeoutError:
+            raise ServiceFault("timeout", f"timed out after {self._settings.timeout_s:g} s") from None
+
+    def _turn(self) -> float:
+        """Books the next start that the rate limit allows, and says how far off it is."""
+        if not self._settings.requests_per_minute:
+            return 0
+        now = time.monotonic()
+        start = max(now, self._next_start)
+        self._next_start = start + 60 / self._settings.requests_per_minute
+        return start - now
+
+    async def _wait(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closed.wait(), seconds)
+        if self._closed.is_set():
+            raise JudgingStopped("Judging was stopped.")
+
+    def _given_up(self, fault: ServiceFault) -> Exception:
+        """Once a service has answered, its settings are right, and one refusal may be about that content alone."""
+        self._failures += 1
+        if fault.kind in _FIXES and not self._has_answered:
+            return JudgingStopped(f"{self._service} cannot be used: {fault}. {_FIXES[fault.kind]}")
+        if self._failures >= _FAILURES_IN_A_ROW:
+            return JudgingStopped(
+                f"{self._service} failed {self._failures} requests in a row, the last with: {fault}. "
+                "Run again when it is well; the verdicts so far are kept."
+            )
+        return JudgeError(f"{self._service}: {fault}")

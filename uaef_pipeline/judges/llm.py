@@ -1,0 +1,167 @@
+"""One request to an LLM on Bedrock, Anthropic or an OpenAI-compatible server."""
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+from pydantic_ai import exceptions as errors
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from uaef_pipeline.judges.errors import FaultKind, FormRefused, JudgingStopped, ServiceFault, TooLong
+from uaef_pipeline.judges.keys import api_key, without_key
+from uaef_pipeline.judges.meter import Reply, Tokens
+from uaef_pipeline.model.settings.judges import JudgeSettings
+
+Form = Literal["native", "tool", "prompted"]
+Schema = dict[str, Any]
+
+_KINDS: list[tuple[type[Exception], FaultKind]] = [
+    (errors.ModelQuotaExceededError, "credentials"),
+    (errors.ModelAuthenticationError, "credentials"),
+    (errors.ModelNotFoundError, "not_found"),
+    (errors.ModelRateLimitError, "busy"),
+    (errors.ModelTimeoutError, "timeout"),
+    (errors.ModelConnectionError, "unreachable"),
+    (errors.ModelRequestRejectedError, "rejected"),
+]
+# Servers that copy a provider's protocol do not copy its error codes.
+_ABOUT_FORM = re.compile(r"tool|function|response_format|schema|output_?config|grammar|structured", re.I)
+_ABOUT_LENGTH = re.compile(r"context.(size|length|window)|too (long|large)", re.I)
+_ABOUT_MODEL = re.compile(r"model.{0,80}(invalid|not found|not exist|throughput)|(invalid|unknown|no such) model", re.I)
+
+
+class LlmClient:
+    """No one way of asking for JSON suits every model, so it tries them in turn and keeps the one that works."""
+
+    def __init__(self, settings: JudgeSettings) -> None:
+        provider, _, name = settings.model.partition(":")
+        self._settings, self._key = settings, _key_for(provider, settings)
+        self._model, self._close = _OPENERS[provider](name, settings, self._key)
+        self._forms: list[Form] = ["native", "tool"] if provider == "openai" else ["tool", "native"]
+        self._forms.append("prompted")
+        self._options = ModelSettings(max_tokens=settings.max_tokens)
+        if settings.temperature is not None:
+            self._options["temperature"] = settings.temperature
+
+    async def close(self) -> None:
+        await self._close()
+
+    async def request(self, system: str, user: str, schema: Schema | None) -> Reply:
+        """The reply's content is None if the model did not finish."""
+        form = self._forms[0] if schema else None
+        parts = [*([SystemPromptPart(system)] if system else []), UserPromptPart(user)]
+        try:
+            response = await model_request(
+                self._model,
+                [ModelRequest(parts=parts)],  # type: ignore[arg-type]
+                model_settings=self._options,
+                model_request_parameters=_parameters(form, schema or {}),
+                instrument=False,
+            )
+        except errors.UnexpectedModelBehavior:
+            return Reply(None, self._settings.model, Tokens())
+        except (errors.ModelAPIError, errors.UserError) as error:
+            raise self._explained(error, form) from None
+        tokens = Tokens(response.usage.input_tokens, response.usage.output_tokens)
+        return Reply(_text(response), response.model_name or self._settings.model, tokens)
+
+    def _explained(self, error: Exception, form: Form | None) -> Exception:
+        status, message = getattr(error, "status_code", None), _message(error, self._key)
+        kind = next((kind for type_, kind in _KINDS if isinstance(error, type_)), "server")
+        if isinstance(error, errors.ModelContextWindowExceededError) or status == 413:
+            return TooLong(message)
+        if kind == "rejected" or isinstance(error, errors.UserError):
+            if _ABOUT_LENGTH.search(message):
+                return TooLong(message)
+            if form and form != "prompted" and (_ABOUT_FORM.search(message) or status is None):
+                self._forms = [other for other in self._forms if other != form]
+                return FormRefused(message)
+            kind = "not_found" if _ABOUT_MODEL.search(message) else "rejected"
+        return ServiceFault(kind, message, getattr(error, "retry_after", None))
+
+
+def _parameters(form: Form | None, schema: Schema) -> ModelRequestParameters:
+    if form is None:
+        return ModelRequestParameters()
+    if form == "tool":
+        tool = ToolDefinition(name="reply", description="Give the reply.", parameters_json_schema=schema, kind="output")
+        return ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
+    return ModelRequestParameters(output_mode=form, output_object=OutputObjectDefinition(schema, name="reply"))
+
+
+def _text(response: ModelResponse) -> str | None:
+    if response.finish_reason in ("length", "content_filter", "error") or len(response.tool_calls) > 1:
+        return None
+    if not response.tool_calls:
+        return response.text
+    call = response.tool_calls[0]
+    return call.args if isinstance(call.args, str) else call.args_as_json_str()
+
+
+def _message(error: Exception, key: str | None) -> str:
+    if not isinstance(error, errors.ModelHTTPError):
+        return without_key(getattr(error, "message", str(error)), key)
+    body: Any = error.body
+    for name in ("error", "Error", "message", "Message"):
+        body = body.get(name, body) if isinstance(body, dict) else body
+    return without_key(f"HTTP {error.status_code}, {body}", key)
+
+
+def _key_for(provider: str, settings: JudgeSettings) -> str | None:
+    if provider == "bedrock":
+        return None
+    usual = f"{provider.upper()}_API_KEY"
+    own_server = settings.base_url or os.environ.get(f"{provider.upper()}_BASE_URL")
+    return api_key(settings, usual, required=not own_server)
+
+
+Opened = tuple[Model, Callable[[], Awaitable[None]]]
+
+
+def _open_openai(name: str, settings: JudgeSettings, key: str | None) -> Opened:
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = AsyncOpenAI(api_key=key or "none", base_url=settings.base_url, max_retries=0, timeout=None)
+    return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client)), client.close
+
+
+def _open_anthropic(name: str, settings: JudgeSettings, key: str | None) -> Opened:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(api_key=key or "none", base_url=settings.base_url, max_retries=0, timeout=None)
+    return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client)), client.close
+
+
+def _open_bedrock(name: str, settings: JudgeSettings, _: str | None) -> Opened:
+    import boto3
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError
+    from pydantic_ai.models.bedrock import BedrockConverseModel
+    from pydantic_ai.providers.bedrock import BedrockProvider
+
+    config = Config(
+        read_timeout=settings.timeout_s, retries={"total_max_attempts": 1}, max_pool_connections=settings.concurrency
+    )
+    try:
+        session = boto3.Session(region_name=settings.region)
+        if not os.environ.get("AWS_BEARER_TOKEN_BEDROCK") and session.get_credentials() is None:
+            raise JudgingStopped(f"{settings.model} needs AWS credentials, and none were found. Sign in to AWS.")
+        client = session.client("bedrock-runtime", endpoint_url=settings.base_url, config=config)
+    except BotoCoreError as error:
+        raise JudgingStopped(f"{settings.model} cannot be used: {error} See `judge.region` in uaef.yaml.") from None
+    model = BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client))
+    return model, lambda: asyncio.to_thread(client.close)
+
+
+_OPENERS = {"openai": _open_openai, "anthropic": _open_anthropic, "bedrock": _open_bedrock}

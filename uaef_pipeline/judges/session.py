@@ -1,0 +1,231 @@
+"""Cached, rate-limited and budgeted access to the project's judges, within one event loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from pydantic import BaseModel, JsonValue
+
+from uaef_pipeline.judges.decisions import Question, read_decision
+from uaef_pipeline.judges.errors import FormRefused, JudgeError, JudgingStopped, NotAsked
+from uaef_pipeline.judges.gate import Gate
+from uaef_pipeline.judges.meter import Meter, Reply, Service, Tokens
+from uaef_pipeline.judges.verdict_cache import StoredVerdict, VerdictCache
+from uaef_pipeline.judges.verdicts import parse_reply
+from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.judging import JudgingUsage
+from uaef_pipeline.model.settings.judges import DecisionModelSettings, JudgeSettings
+from uaef_pipeline.project import Project
+
+if TYPE_CHECKING:
+    from uaef_pipeline.judges.decision_client import DecisionClient
+    from uaef_pipeline.judges.llm import LlmClient
+
+Parsed = TypeVar("Parsed")
+Shape = TypeVar("Shape", bound=BaseModel)
+
+# Long enough for the other metrics of one trace to add their questions.
+_GATHERING_S = 0.002
+
+
+@dataclass
+class _Batch:
+    """The questions about one state that will share a request."""
+
+    questions: dict[str, Question] = field(default_factory=dict)
+    outcomes: "asyncio.Task[dict[str, StoredVerdict | JudgeError]]" = field(init=False)
+
+
+class JudgingSession:
+    """Use it with `async with`. A dry run sends nothing: it counts what is not cached, and raises `NotAsked`."""
+
+    def __init__(self, project: Project, *, cache: bool = True, dry_run: bool = False) -> None:
+        self.project, self.uses_store, self.dry_run = project, cache, dry_run
+        if cache:
+            project.create_state_folder()
+        self._cache = VerdictCache(project.store if cache else None)
+        self._meter = Meter(project.settings.budget)
+        self.possible = Meter(project.settings.budget)
+        """In a dry run, the further calls that the cascade may or may not make."""
+        self._gates: dict[str, Gate] = {}
+        self._batches: dict[str, _Batch] = {}
+        self._counted: set[str] = set()
+        self._closing: list[Callable[[], Awaitable[None]]] = []
+        self._is_closed = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Requests that were sent are paid for, so their verdicts are awaited, unless the user interrupted."""
+        self._is_closed = True
+        for gate in self._gates.values():
+            gate.close()
+        await self._cache.settle(cancel=error is not None and not isinstance(error, Exception))
+        for close in self._closing:
+            await close()
+
+    def usage(self) -> JudgingUsage:
+        return self._meter.usage(self._cache.hits)
+
+    async def ask_text(self, system: str, user: str, *, repeat: int = 0) -> str:
+        """`repeat` tells apart requests that are sent several times on purpose."""
+        return await self.ask(system, user, None, str, repeat=repeat)
+
+    async def ask_for(self, shape: type[Shape], system: str, user: str, *, repeat: int = 0) -> Shape:
+        return await self.ask(system, user, shape.model_json_schema(), partial(parse_reply, shape), repeat=repeat)
+
+    async def ask(
+        self, system: str, user: str, schema: dict[str, Any] | None, parse: Callable[[str], Parsed], *, repeat: int = 0
+    ) -> Parsed:
+        """Ask the LLM judge. A reply for which `parse` raises `ValueError` is asked for once more, and never cached."""
+        digest = self._llm_digest(system, user, schema, repeat)
+
+        async def ask_twice() -> Reply:
+            self._refuse_in_dry_run(self.llm_service, Tokens.estimated(system, user), digest)
+            correction = problem = ""
+            for _ in range(2):
+                reply = await self._ask_llm(system, user + correction, schema)
+                try:
+                    if not isinstance(reply.content, str):
+                        raise ValueError("it is empty, refused, or cut off at judge.max_tokens")
+                    parse(reply.content)
+                    return reply
+                except ValueError as error:
+                    problem = str(error)
+                    correction = f"\n\nYour first reply was rejected: {problem}. Reply again as instructed."
+            raise JudgeError(f"the judge's reply was rejected twice: {problem}")
+
+        return parse(str((await self._cache.fetch(digest, ask_twice)).content))
+
+    async def foresee(self, system: str, user: str, schema: dict[str, Any]) -> None:
+        """In a dry run, count a request whose need depends on an answer that is not known yet."""
+        digest = self._llm_digest(system, user, schema, 0)
+        if digest not in self._counted:
+            self._counted.add(digest)
+            self.possible.count(self.llm_service, Tokens.estimated(system, user))
+
+    async def decide(self, state: str, question: Question) -> StoredVerdict:
+        """Ask the decision model. Each question is cached apart; those asked together about one state go together."""
+        digest = content_hash("decision", self._decision_settings.model, state, question)
+
+        async def join_batch() -> StoredVerdict:
+            if (batch := self._batches.get(state)) is None:
+                batch = self._batches[state] = _Batch()
+                batch.outcomes = asyncio.create_task(self._decide_all(state))
+            batch.questions[digest] = question
+            outcome = (await batch.outcomes)[digest]
+            if isinstance(outcome, JudgeError):
+                raise outcome
+            return outcome
+
+        return await self._cache.once(digest, join_batch)
+
+    async def cached(self, request: object, call: Callable[[], Awaitable[JsonValue]], *, service: str) -> JsonValue:
+        """Any other paid answer, by all that it depends on. `call` runs only on a miss, and counts as one call."""
+        digest = content_hash("service", service, request)
+
+        async def answer() -> Reply:
+            return Reply(await call(), service, Tokens())
+
+        async def charged() -> Reply:
+            self._refuse_in_dry_run(Service(service), Tokens(), digest)
+            self._refuse_if_closed()
+            return await self._meter.charge(Service(service), Tokens(), answer)
+
+        return (await self._cache.fetch(digest, charged)).content
+
+    @property
+    def llm_service(self) -> Service:
+        return Service(self._llm_settings.model, self._llm_settings)
+
+    @property
+    def _llm_settings(self) -> JudgeSettings:
+        if self.project.settings.judge is None:
+            raise JudgingStopped("No judge is set. Add one to uaef.yaml, such as `judge: {model: openai:NAME}`.")
+        return self.project.settings.judge
+
+    @property
+    def _decision_settings(self) -> DecisionModelSettings:
+        if self.project.settings.decision_model is None:
+            raise JudgingStopped("No decision model is set. Add `decision_model` to uaef.yaml.")
+        return self.project.settings.decision_model
+
+    @cached_property
+    def _llm(self) -> "LlmClient":
+        from uaef_pipeline.judges.llm import LlmClient
+
+        client = LlmClient(self._llm_settings)
+        self._closing.append(client.close)
+        return client
+
+    @cached_property
+    def _decider(self) -> "DecisionClient":
+        from uaef_pipeline.judges.decision_client import DecisionClient
+
+        client = DecisionClient(self._decision_settings)
+        self._closing.append(client.close)
+        return client
+
+    def _llm_digest(self, system: str, user: str, schema: object, repeat: int) -> str:
+        return content_hash(
+            "llm", self._llm_settings.model, self._llm_settings.temperature, system, user, schema, repeat
+        )
+
+    async def _ask_llm(self, system: str, user: str, schema: dict[str, Any] | None) -> Reply:
+        self._refuse_if_closed()
+        request = partial(self._llm.request, system, user, schema)
+        while True:
+            try:
+                return await self._send(self._llm_settings, Tokens.estimated(system, user), request)
+            except FormRefused:
+                continue
+
+    async def _decide_all(self, state: str) -> dict[str, StoredVerdict | JudgeError]:
+        await asyncio.sleep(_GATHERING_S)
+        questions, settings = self._batches.pop(state).questions, self._decision_settings
+        outcomes: dict[str, StoredVerdict | JudgeError] = {
+            digest: found for digest in questions if (found := await self._cache.get(digest))
+        }
+        missing = {f"q{number}": digest for number, digest in enumerate(sorted(questions.keys() - outcomes.keys()))}
+        if not missing:
+            return outcomes
+        asked = {name: questions[digest] for name, digest in missing.items()}
+        expected = Tokens.estimated(state, *(one.model_dump_json() for one in asked.values()), output=len(asked))
+        try:
+            self._refuse_in_dry_run(Service(settings.model, settings), expected, content_hash(missing))
+            self._refuse_if_closed()
+            reply = await self._send(settings, expected, partial(self._decider.request, state, asked))
+        except JudgeError as error:
+            return outcomes | dict.fromkeys(missing.values(), error)
+        share = Tokens(*(count // len(asked) for count in reply.tokens))
+        for name, digest in missing.items():
+            answer = reply.content.get(name) if isinstance(reply.content, dict) else None
+            try:
+                read_decision(asked[name], answer)
+                outcomes[digest] = await self._cache.put(digest, StoredVerdict.of(Reply(answer, reply.model, share)))
+            except JudgeError as error:
+                outcomes[digest] = error
+        return outcomes
+
+    async def _send(
+        self, settings: JudgeSettings | DecisionModelSettings, expected: Tokens, call: Callable[[], Awaitable[Reply]]
+    ) -> Reply:
+        name = settings.model
+        if name not in self._gates:
+            role = "judge" if isinstance(settings, JudgeSettings) else "decision model"
+            self._gates[name] = Gate(f"The {role} {name}", settings)
+        return await self._gates[name].send(partial(self._meter.charge, Service(name, settings), expected, call))
+
+    def _refuse_in_dry_run(self, service: Service, expected: Tokens, digest: str) -> None:
+        if self.dry_run:
+            if digest not in self._counted:
+                self._counted.add(digest)
+                self._meter.count(service, expected)
+            raise NotAsked("not asked in a dry run")
+
+    def _refuse_if_closed(self) -> None:
+        if self._is_closed:
+            raise JudgingStopped("Judging was stopped.")

@@ -1,0 +1,70 @@
+"""Which parts of a conversation a rubric judges, and which of them need no call."""
+
+from uaef_pipeline.judges.content import agents_in
+from uaef_pipeline.metrics.rubric import Need, Rubric
+from uaef_pipeline.metrics.units import Unit, units_of
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.score import Score
+from uaef_pipeline.model.trace import AgentTrace
+
+_LACKING: dict[Need, str] = {
+    "input": "there is no user input",
+    "answer": "the agent gave no answer",
+    "reference": "no reference answer is stated",
+    "context": "there is no context, tool result or retrieved passage",
+    "role": "no role or system prompt is stated",
+    "instructions": "no instructions or system prompt are stated",
+    "several_turns": "the conversation has one turn",
+    "several_agents": "fewer than two agents took part",
+}
+
+
+def units_for(rubric: Rubric, trace: AgentTrace, case: Case | None) -> list[Unit]:
+    """A single row's reference speaks of the final answer, but its context serves every turn."""
+    by_rows = case is not None and case.is_per_turn and (rubric.shows("reference") or rubric.shows("context"))
+    per_turn, labelled = rubric.scope == "turn", by_rows or "reference" in rubric.needs
+    units = units_of(trace, case, per_turn=per_turn, labelled=labelled)
+    if case and not case.is_per_turn:
+        return [unit._replace(expected=case.turns[0]) for unit in units]
+    if case and not per_turn:
+        answers = "\n".join(row.expected_output for row in case.turns if row.expected_output)
+        context = [passage for row in case.turns for passage in row.context or []]
+        rows = case.turns[0].model_copy(update={"expected_output": answers or None, "context": context or None})
+        return [unit._replace(expected=rows) for unit in units]
+    return units
+
+
+def settled_without_call(rubric: Rubric, trace: AgentTrace, case: Case | None, unit: Unit) -> Score | None:
+    for need in rubric.needs:
+        if not _has(need, trace, case, unit):
+            return Score.skipped(_LACKING[need])
+    turn, is_last = unit.turn, unit.number in (None, len(trace.turns))
+    crashed, answered = bool(turn.error or (is_last and trace.error)), bool((turn.output or "").strip())
+    if "reference" in rubric.needs and (crashed or not answered):
+        return Score(0.0, "the agent crashed" if crashed else "the agent gave no answer")
+    acted = answered or any(step.kind != "message" or step.text.strip() for step in turn.steps)
+    # A last message from the user that got no reply, and no crash, is how people say goodbye.
+    is_goodbye = is_last and not crashed and unit.number is not None and any(one.steps for one in trace.turns)
+    if rubric.unanswered == "zero" and not answered and (crashed or not (acted or is_goodbye)):
+        return Score(0.0, "the agent crashed before it answered" if crashed else "the agent gave no answer")
+    return None if acted else Score.skipped("the agent did nothing")
+
+
+def _has(need: Need, trace: AgentTrace, case: Case | None, unit: Unit) -> object:
+    match need:
+        case "input":
+            return unit.turn.input is not None
+        case "answer":
+            return (unit.turn.output or "").strip()
+        case "reference":
+            return (unit.expected.expected_output or "").strip()
+        case "context":
+            so_far = trace.turns[: unit.number]
+            found = (turn.passages or any(call.result or call.error for call in turn.tool_calls) for turn in so_far)
+            return unit.expected.context or any(found)
+        case "role" | "instructions":
+            return getattr(case, need, None) or trace.system_prompt
+        case "several_turns":
+            return len(trace.user_turns) > 1
+        case "several_agents":
+            return len(agents_in(unit.turn.steps)) > 1

@@ -1,0 +1,118 @@
+"""Verdicts by the hash of all that the judge saw. Each is written as it arrives; errors never are."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import JsonValue
+
+from uaef_pipeline.judges.errors import JudgingStopped
+from uaef_pipeline.judges.meter import Reply
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.store.store import Store
+
+VERDICTS_PREFIX = "cache/verdicts/"
+
+
+def verdict_key(digest: str) -> str:
+    return f"{VERDICTS_PREFIX}{digest[:2]}/{digest}.json"
+
+
+class StoredVerdict(Model):
+    content: JsonValue
+    model: str
+    """The model that answered, as it names itself."""
+    input_tokens: int
+    output_tokens: int
+    trace_id: str | None = None
+    """The trace that asked first, so that erasing it can find the verdict."""
+
+    @classmethod
+    def of(cls, reply: Reply) -> "StoredVerdict":
+        ledger = _ledger.get()
+        return cls(
+            content=reply.content,
+            model=reply.model,
+            input_tokens=reply.tokens.input,
+            output_tokens=reply.tokens.output,
+            trace_id=ledger and ledger.trace_id,
+        )
+
+
+@dataclass
+class Ledger:
+    """What one score drew on. It is kept beside the metric's code, which may be a library that swallows errors."""
+
+    trace_id: str
+    digests: set[str] = field(default_factory=set)
+    stop: JudgingStopped | None = None
+
+
+_ledger: ContextVar[Ledger | None] = ContextVar("verdict_ledger", default=None)
+
+
+@contextmanager
+def keeping_ledger(trace_id: str) -> Iterator[Ledger]:
+    ledger = Ledger(trace_id)
+    token = _ledger.set(ledger)
+    try:
+        yield ledger
+    finally:
+        _ledger.reset(token)
+
+
+class VerdictCache:
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._in_flight: dict[str, asyncio.Task[StoredVerdict]] = {}
+        self.hits = 0
+
+    async def get(self, digest: str) -> StoredVerdict | None:
+        if self._store is None:
+            return None
+        read, key = self._store.documents.get, verdict_key(digest)
+        # A local read is quicker than handing it to a thread.
+        found = read(key, StoredVerdict) if self._store.is_local else await asyncio.to_thread(read, key, StoredVerdict)
+        self.hits += found is not None
+        return found
+
+    async def put(self, digest: str, verdict: StoredVerdict) -> StoredVerdict:
+        """Where two runs race, both go on with the verdict that was stored first."""
+        if self._store is None:
+            return verdict
+        try:
+            created = await asyncio.to_thread(self._store.documents.put_if_absent, verdict_key(digest), verdict)
+        except Exception as error:
+            raise JudgingStopped(f"Judging stopped, as its verdicts cannot be kept. {error}") from None
+        return verdict if created else await self.get(digest) or verdict
+
+    async def fetch(self, digest: str, ask: Callable[[], Awaitable[Reply]]) -> StoredVerdict:
+        async def stored_or_asked() -> StoredVerdict:
+            return await self.get(digest) or await self.put(digest, StoredVerdict.of(await ask()))
+
+        return await self.once(digest, stored_or_asked)
+
+    async def once(self, digest: str, obtain: Callable[[], Coroutine[Any, Any, StoredVerdict]]) -> StoredVerdict:
+        """All who want one verdict at one time share one request, which outlives any of them."""
+        if task := self._in_flight.get(digest):
+            self.hits += 1
+        else:
+            task = self._in_flight[digest] = asyncio.create_task(obtain())
+            task.add_done_callback(lambda _: self._in_flight.pop(digest))
+        ledger = _ledger.get() or Ledger("")
+        try:
+            verdict = await asyncio.shield(task)
+        except JudgingStopped as stop:
+            ledger.stop = ledger.stop or stop
+            raise
+        ledger.digests.add(digest)
+        return verdict
+
+    async def settle(self, *, cancel: bool) -> None:
+        tasks = list(self._in_flight.values())
+        for task in tasks if cancel else []:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
