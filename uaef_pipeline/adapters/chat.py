@@ -3,19 +3,28 @@
 from typing import Any
 
 from uaef_pipeline.adapters.conversation import Conversation
-from uaef_pipeline.adapters.messages import content_text
+from uaef_pipeline.adapters.format import Format, Part
+from uaef_pipeline.adapters.messages import content_text, is_message
 from uaef_pipeline.adapters.usage import read_tools, read_usage
 from uaef_pipeline.adapters.values import BadRecord, Json, as_id, as_moment, as_number, as_text, at, decoded, first
-from uaef_pipeline.model.trace import AgentTrace, Usage
+from uaef_pipeline.model.trace import AgentTrace
+
+_LIST_KEYS = ("conversation", "contents", "items")
 
 
-def read_chat(record: Json, adapter: str = "chat") -> AgentTrace:
-    messages = decoded(record["messages"])
+def read_chat(record: Json | list[Any], adapter: str = "chat") -> AgentTrace:
+    if isinstance(record, list):
+        record = {"messages": record}
+    messages = decoded(first(record, "messages", *_LIST_KEYS))
     if not isinstance(messages, list):
         raise BadRecord("`messages` is not a list")
     conversation = Conversation()
     conversation.read(messages)
     return conversation.trace(adapter, **stated_fields(record))
+
+
+def is_message_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and is_message(value[0])
 
 
 def stated_fields(record: Json) -> Json:
@@ -24,7 +33,7 @@ def stated_fields(record: Json) -> Json:
     fields: Json = {
         "trace_id": as_id(record.get("trace_id")),
         "case_id": as_id(record.get("case_id")),
-        "session_id": as_id(first(record, "session_id", "thread_id", "conversation_id")),
+        "session_id": session_in(record),
         "trial": first(record, "trial"),
         "model": model,
         "total_latency_ms": _measure(record, "latency_ms"),
@@ -34,7 +43,7 @@ def stated_fields(record: Json) -> Json:
     if moment := first(record, "started_at", "timestamp"):
         fields["started_at"] = as_moment(moment)
     if record.get("usage") or "cost_usd" in record:
-        fields["total_usage"] = _total_usage(record, model)
+        fields["total_usage"] = read_usage(record.get("usage"), model, _measure(record, "cost_usd"))
     if tools := first(record, "tools", "functions") or at(record, "toolConfig", "tools"):
         fields["tools"] = read_tools(tools)
     if scores := record.get("scores"):
@@ -42,8 +51,12 @@ def stated_fields(record: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def session_in(record: Json) -> str | None:
+    return as_id(first(record, "session_id", "thread_id", "conversation_id"))
+
+
 def read_scores(raw: Any) -> dict[str, float]:
-    """A score that is null or not a number (NaN) was not measured, and is left out."""
+    """A score that is null or NaN was not measured, and is left out."""
     if not isinstance(raw, dict):
         raise BadRecord("`scores` is not an object of names and numbers")
     scores = {}
@@ -57,10 +70,6 @@ def read_scores(raw: Any) -> dict[str, float]:
     return scores
 
 
-def _total_usage(record: Json, model: str | None) -> Usage | None:
-    return read_usage(record.get("usage"), model, _measure(record, "cost_usd"))
-
-
 def _measure(record: Json, name: str) -> float | None:
     value = first(record, name)
     if value is None or value != value:
@@ -69,3 +78,28 @@ def _measure(record: Json, name: str) -> float | None:
     if number is None or number < 0:
         raise BadRecord(f"`{name}` is not a number of 0 or more")
     return number
+
+
+def _is_chat(record: Any) -> bool:
+    if isinstance(record, dict):
+        return "messages" in record or any(is_message_list(record.get(key)) for key in _LIST_KEYS)
+    return is_message_list(record)
+
+
+def _conversation_key(message: Json) -> str:
+    return repr((session_in(message), as_id(message.get("case_id")), as_id(message.get("trial"))))
+
+
+def _read_messages(messages: list[Json]) -> AgentTrace:
+    labels = {"case_id": messages[0].get("case_id"), "trial": messages[0].get("trial")}
+    return read_chat({"messages": messages, "session_id": session_in(messages[0]), **labels})
+
+
+CHAT = Format("chat", _is_chat, lambda records: read_chat(records[0]))
+MESSAGES = Format(
+    "messages",
+    is_message,
+    _read_messages,
+    lambda message: [Part(message, _conversation_key(message), local=True)],
+    is_fragment=True,
+)

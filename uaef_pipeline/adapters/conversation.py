@@ -3,22 +3,29 @@
 from collections.abc import Iterable
 from typing import Any
 
-from uaef_pipeline.adapters.handoffs import announced_agent, with_handoffs
+from uaef_pipeline.adapters.handoffs import TRANSFER, announced_agent, with_handoffs
 from uaef_pipeline.adapters.messages import Result, Said, read_message
 from uaef_pipeline.adapters.values import BadRecord
-from uaef_pipeline.model.trace import AgentTrace, Message, Reasoning, ToolCall, Turn
+from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Message, Reasoning, ToolCall, Turn
+
+# Where a format has no flag for a failed tool, these openings of its result count as one.
+_FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool")
 
 
 class Conversation:
-    def __init__(self, *, error_prefix: str | None = None) -> None:
-        """`error_prefix` is for sources that mark a failed tool only by how its result starts."""
+    def __init__(self, failure_openings: tuple[str, ...] = _FAILURE_OPENINGS) -> None:
         self.turns: list[Turn] = []
         self.system_prompt: str | None = None
         self.agent: str | None = None
         """Who acts when a message does not say."""
-        self._error_prefix = error_prefix
-        self._waiting: list[tuple[str | None, ToolCall]] = []
+        self.waiting: list[tuple[str | None, ToolCall]] = []
+        """The calls that have no result yet, with their ids."""
+        self.delegated: set[int] = set()
+        """The `id` of each step that was taken inside a tool."""
+        self._tools: dict[tuple[str | None, str], DeclaredTool] = {}
+        self._failure_openings = failure_openings
         self._reply_has_call = False
+        self._replied = False
         self._has_agents = False
 
     @property
@@ -26,9 +33,10 @@ class Conversation:
         return self.turns[-1] if self.turns else self.begin_turn(None)
 
     def begin_turn(self, question: str | None) -> Turn:
-        self.turns.append(Turn(input=question, steps=[], usage=[]))
+        turn = Turn(input=question, steps=[], usage=[])
+        self.turns.append(turn)
         self._reply_has_call = False
-        return self.turns[-1]
+        return turn
 
     def read(self, messages: Iterable[Any]) -> None:
         for message in messages:
@@ -42,28 +50,69 @@ class Conversation:
         elif said.role == "system":
             self.system_prompt = self.system_prompt or said.text
         for result in said.results:
-            self._add_result(result)
+            self._reply_has_call = False
+            if call := self.claim(result.call_id, result.name):
+                self.answer(call, result)
+
+    def claim(self, call_id: str | None, name: str | None, arguments: object = None) -> ToolCall | None:
+        """The waiting call that a result belongs to: by id, else by name. Ids can repeat, so the latest reply wins."""
+        fitting = [
+            index
+            for index, (own_id, call) in enumerate(self.waiting)
+            if (own_id == call_id if own_id and call_id else name in (None, call.name))
+        ]
+        if len(fitting) > 1:
+            opening = fitting[-1]
+            while opening and self.waiting[opening][1].with_previous:
+                opening -= 1
+            latest = [index for index in fitting if index >= opening]
+            fitting = [index for index in fitting if self.waiting[index][1].arguments == arguments] or latest
+        return self.waiting.pop(fitting[0])[1] if fitting else None
+
+    def answer(self, call: ToolCall, result: Result) -> None:
+        text = result.text
+        if result.failed or (result.failed is None and text and text.startswith(self._failure_openings)):
+            call.error = text or "The tool failed."
+            return
+        call.result = text
+        if text and text.startswith("assistant", 2) and (receiver := announced_agent(call)):
+            self.agent, self._has_agents = receiver, True
+
+    def declare(self, tools: Iterable[DeclaredTool]) -> None:
+        for tool in tools:
+            known = self._tools.setdefault((tool.agent, tool.name), tool)
+            known.input_schema = known.input_schema or tool.input_schema
+            known.description = known.description or tool.description
 
     def trace(self, adapter: str, **fields: Any) -> AgentTrace:
         if not self.turns and not fields.get("error"):
             raise BadRecord("it has no user or assistant message")
         turns = self.turns or [Turn()]
         if self._has_agents:
-            for turn in turns:
-                turn.steps = with_handoffs(turn.steps)
+            openers = [getattr(turn.steps[0], "agent", None) if turn.steps else None for turn in turns[1:]]
+            for turn, opener in zip(turns, [*openers, None], strict=True):
+                turn.steps = with_handoffs(turn.steps, self.delegated, opener)
+        if self._tools and not fields.get("tools"):
+            # Some frameworks declare hand-offs as tools and some do not.
+            called = {call.name for turn in turns for call in turn.tool_calls}
+            fields["tools"] = [
+                one for one in self._tools.values() if one.name in called or not TRANSFER.match(one.name)
+            ]
         fields["system_prompt"] = fields.get("system_prompt") or self.system_prompt
         fields["model"] = fields.get("model") or next((u.model for t in turns for u in t.usage if u.model), None)
         return AgentTrace(turns=turns, adapter=adapter, **fields)
 
     def _add_question(self, text: str) -> None:
         last = self.turns[-1] if self.turns else None
-        if last and last.input is not None and not (last.steps or last.usage or last.error):
+        if last and not last.steps and last.input is not None and not (self._replied or last.error):
             last.input = f"{last.input}\n{text}"  # The model answers both at once.
         else:
             self.begin_turn(text)
+        self._replied = False
 
     def _add_reply(self, said: Said) -> None:
         turn, agent = self.turn, said.agent or self.agent
+        self._replied = True
         if agent:
             self._has_agents = True
         if said.reasoning:
@@ -74,29 +123,8 @@ class Conversation:
         for call in said.calls:
             step = ToolCall(name=call.name, arguments=call.arguments, agent=agent, with_previous=together)
             turn.steps.append(step)
-            self._waiting.append((call.id, step))
+            self.waiting.append((call.id, step))
             together = True
         self._reply_has_call = together
         if said.usage:
             turn.usage.append(said.usage)
-
-    def _add_result(self, result: Result) -> None:
-        self._reply_has_call = False
-        call = self._answered(result)
-        if call is None:
-            return
-        text = result.text
-        if result.failed or (self._error_prefix and text and text.startswith(self._error_prefix)):
-            call.error = text or "The tool failed."
-        else:
-            call.result = text
-            if text and "assistant" in text[:14] and (receiver := announced_agent(call)):
-                self.agent, self._has_agents = receiver, True
-
-    def _answered(self, result: Result) -> ToolCall | None:
-        """The oldest unanswered call with the result's id, since ids can repeat; without ids, by name or position."""
-        for index, (call_id, call) in enumerate(self._waiting):
-            if call_id == result.call_id if call_id and result.call_id else result.name in (None, call.name):
-                del self._waiting[index]
-                return call
-        return None

@@ -1,37 +1,100 @@
-"""Finds the files that paths name, and notes their hashes."""
+"""Finds the files that paths name, here or on S3, and notes their hashes."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import SourceFile
 from uaef_pipeline.project import Project
+from uaef_pipeline.store.objects import concurrently
 
-
-def describe_file(path: Path, project: Project) -> SourceFile:
-    try:
-        with path.open("rb") as file:
-            digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
-    except OSError as error:
-        raise UserError(f"Cannot read {project.shown_path(path)}: {error.strerror}.") from None
-    return SourceFile(path=project.shown_path(path), location=str(path), sha256=digest, size=size)
+S3 = "s3://"
+_STRAY_NAMES = {"run.yaml", "thumbs.db", "desktop.ini"}
+_STRAY_ENDINGS = (".md", ".tmp", ".part", ".crdownload", ".swp", ".crc", "~", ":zone.identifier", "_$folder$")
 
 
 def find_sources(paths: Iterable[str | Path], project: Project) -> list[SourceFile]:
     """The trace files under the paths, in order. Files with the same content count once."""
     sources: dict[str, SourceFile] = {}
     for path in paths:
-        for file in _files_in(Path(path).absolute()):
-            source = describe_file(file, project)
+        if str(path).startswith(S3):
+            found = concurrently(lambda url: _describe(url, url, project), _objects_under(str(path), project))
+        else:
+            found = [describe_file(file, project) for file in _files_in(Path(path).absolute(), project, set())]
+        for source in found:
             sources.setdefault(source.sha256, source)
     return list(sources.values())
 
 
-def _files_in(path: Path) -> Iterator[Path]:
+def describe_file(path: Path, project: Project) -> SourceFile:
+    return _describe(str(path), project.shown_path(path), project)
+
+
+@contextmanager
+def opened(location: str, shown: str, project: Project) -> Iterator[IO[bytes]]:
+    if not location.startswith(S3):
+        try:
+            file = Path(location).open("rb")  # noqa: SIM115
+        except OSError as error:
+            raise UserError(f"Cannot read {shown}: {error.strerror}.") from None
+        with file:
+            yield file
+        return
+    from uaef_pipeline.store.aws import explained
+
+    bucket, _, key = location.removeprefix(S3).partition("/")
+    with explained("read", shown), closing(_s3(project).get_object(Bucket=bucket, Key=key)["Body"]) as body:
+        yield body
+
+
+def _describe(location: str, shown: str, project: Project) -> SourceFile:
+    if not location.startswith(S3) and Path(location).is_fifo():
+        raise UserError(f"{shown} is a pipe, which cannot be read twice. Save it to a file first.")
+    digest, size = hashlib.sha256(), 0
+    with opened(location, shown, project) as file:
+        while block := file.read(1 << 18):
+            digest.update(block)
+            size += len(block)
+    return SourceFile(path=shown, location=location, sha256=digest.hexdigest(), size=size)
+
+
+def _is_stray(name: str) -> bool:
+    """What people and programs leave in a folder beside the traces."""
+    return name.startswith((".", "_", "~$")) or name.lower() in _STRAY_NAMES or name.lower().endswith(_STRAY_ENDINGS)
+
+
+def _files_in(path: Path, project: Project, visited: set[Path]) -> Iterator[Path]:
     if not path.is_dir():
         yield path
-        return
-    for child in sorted(path.iterdir()):
-        if not child.name.startswith((".", "_")) and child.name != "run.yaml":
-            yield from _files_in(child)
+    elif (real := path.resolve()) not in visited:
+        visited.add(real)
+        try:
+            children = sorted(child for child in path.iterdir() if not _is_stray(child.name))
+        except OSError as error:
+            raise UserError(f"Cannot read {project.shown_path(path)}: {error.strerror}.") from None
+        for child in children:
+            yield from _files_in(child, project, visited)
+
+
+def _objects_under(url: str, project: Project) -> list[str]:
+    """The object that the URL names, or those below it as a folder: `v1` does not take in `v10`."""
+    from uaef_pipeline.store.aws import explained
+
+    bucket, _, prefix = url.removeprefix(S3).partition("/")
+    with explained("list", url):
+        pages = _s3(project).get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        keys = [entry["Key"] for page in pages for entry in page.get("Contents", []) if not entry["Key"].endswith("/")]
+    if prefix in keys:
+        return [url]
+    folder = f"{prefix.rstrip('/')}/" if prefix else ""
+    below = [key for key in keys if key.startswith(folder) and not any(map(_is_stray, key[len(folder) :].split("/")))]
+    return [f"{S3}{bucket}/{key}" for key in sorted(below, key=lambda key: key.split("/"))]
+
+
+def _s3(project: Project) -> Any:
+    from uaef_pipeline.store.aws import aws_client
+
+    return project.s3_client or aws_client("s3")

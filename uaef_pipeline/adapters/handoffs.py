@@ -1,12 +1,12 @@
 """Tells hand-offs from tool calls, once it is known who acted next."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container
 
 from uaef_pipeline.adapters.values import as_object, as_text, first
-from uaef_pipeline.model.trace import DeclaredTool, Handoff, Step, ToolCall
+from uaef_pipeline.model.trace import Handoff, Step, ToolCall
 
-TRANSFER = re.compile(r"(?:transfer|transfer_back|handoff|hand_off|delegate)_to_(.+)", re.IGNORECASE)
+TRANSFER = re.compile(r"(?:transfer|transfer_back|handoff|hand_off)_to_(.+)", re.IGNORECASE)
 
 
 def announced_agent(call: ToolCall) -> str | None:
@@ -15,38 +15,59 @@ def announced_agent(call: ToolCall) -> str | None:
     return as_text(answer["assistant"]) if answer.keys() == {"assistant"} else None
 
 
-def with_handoffs(steps: list[Step]) -> list[Step]:
-    """Each change of agent becomes a hand-off, in place of the call that asked for it if there is one."""
+def with_handoffs(steps: list[Step], delegated: Container[int] = (), next_agent: str | None = None) -> list[Step]:
+    """Each change of agent becomes a hand-off, in place of the call that asked for it if there is one.
+
+    `delegated` holds the `id` of steps taken inside a tool: an agent that is called as a tool does not take over.
+    `next_agent` opens the next turn.
+    """
     settled: list[Step] = []
+    requests: list[ToolCall] = []
     agent: str | None = None
-    request: ToolCall | None = None
     for step in steps:
         if step.kind == "handoff":
-            agent, request = step.to_agent, None
-        elif step.agent and step.agent != agent:
-            if request:
-                _replace(request, step.agent, settled)
-            elif agent:
-                settled.append(Handoff(from_agent=agent, to_agent=step.agent))
-            agent, request = step.agent, None
-        if step.kind == "tool_call" and TRANSFER.match(step.name) and not step.error:
-            request = request if request and announced_agent(request) else step
+            agent, requests = step.to_agent, []
+        elif id(step) not in delegated:
+            same_reply = step.kind == "tool_call" and step.with_previous
+            if step.agent and not same_reply and (step.agent != agent or any(map(announced_agent, requests))):
+                _take_over(settled, requests, agent, step.agent)
+                agent, requests = step.agent, []
+            if step.kind == "tool_call" and TRANSFER.match(step.name) and not step.error:
+                requests.append(step)
         settled.append(step)
-    if request and (receiver := announced_agent(request)):
-        _replace(request, receiver, settled)
+    if announced := next(filter(None, map(announced_agent, requests)), None):
+        _take_over(settled, requests, agent, announced)
+    elif next_agent and next_agent != agent and any(_names(request, next_agent) for request in requests):
+        _take_over(settled, requests, agent, next_agent)
     return settled
 
 
-def without_transfers(tools: Iterable[DeclaredTool], calls: Iterable[ToolCall]) -> list[DeclaredTool]:
-    """Some frameworks declare hand-offs as tools and some do not, so they count only where one was really a tool."""
-    called = {call.name for call in calls}
-    return [tool for tool in tools if tool.name in called or not TRANSFER.match(tool.name)]
-
-
-def _replace(request: ToolCall, receiver: str, steps: list[Step]) -> None:
-    index = next(index for index in reversed(range(len(steps))) if steps[index] is request)
+def _take_over(steps: list[Step], requests: list[ToolCall], sender: str | None, receiver: str) -> None:
+    sender = None if sender == receiver else sender
+    request = next((one for one in reversed(requests) if _names(one, receiver)), None)
+    if request is None and requests and requests[-1] is steps[-1]:
+        request = requests[-1]  # Its name is not the receiver's, but it was the sender's last act.
+    if request is None:
+        if sender:
+            steps.append(Handoff(from_agent=sender, to_agent=receiver))
+        return
+    start = end = next(index for index in reversed(range(len(steps))) if steps[index] is request)
+    while start and getattr(steps[start], "with_previous", False):
+        start -= 1
+    while end + 1 < len(steps) and getattr(steps[end + 1], "with_previous", False):
+        end += 1
+    # A framework honours one hand-off a reply, after that reply's real tools.
+    tools = [step for step in steps[start : end + 1] if not any(step is one for one in requests)]
+    if tools and tools[0].kind == "tool_call":
+        tools[0].with_previous = False
     told = first(as_object(request.arguments), "message", "task", "task_description", "reason", "input")
-    steps[index] = Handoff(from_agent=request.agent, to_agent=receiver, text=as_text(told))
-    following = steps[index + 1] if index + 1 < len(steps) else None
-    if isinstance(following, ToolCall) and not request.with_previous:
-        following.with_previous = False
+    steps[start : end + 1] = [*tools, Handoff(from_agent=sender, to_agent=receiver, text=as_text(told))]
+
+
+def _names(request: ToolCall, agent: str) -> bool:
+    said = [request.name.partition("_to_")[2], announced_agent(request), *as_object(request.arguments).values()]
+    return _bare(agent) in {_bare(one) for one in said if isinstance(one, str)}
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]|agent", "", name.lower())

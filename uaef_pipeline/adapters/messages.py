@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from uaef_pipeline.adapters.usage import read_usage
-from uaef_pipeline.adapters.values import BadRecord, Json, as_list, as_object, as_text, at, check_depth, first
+from uaef_pipeline.adapters.values import BadRecord, Json, as_list, as_object, as_text, at, check_depth, decoded, first
 from uaef_pipeline.model.trace import Usage
 
 _ROLES = {
@@ -27,6 +27,7 @@ _RESULT_BLOCKS = {"tool_call_response", "tool-result", "tool-return", "function_
 _ITEMS = _CALL_BLOCKS | _RESULT_BLOCKS | {"reasoning"}
 _MEDIA = ("image", "audio", "video", "document", "file")
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
+_FAILURE_FLAGS = ("status", "is_error", "isError", "error")
 _PLAIN_KEYS = {"role", "content", "tool_calls", "function_call", "name"}
 
 
@@ -41,7 +42,8 @@ class Call:
 class Result:
     call_id: str | None
     text: str | None
-    failed: bool = False
+    failed: bool | None = None
+    """None where the source has no flag for it."""
     name: str | None = None
 
 
@@ -177,8 +179,10 @@ def _tool_message(raw: Json, content: Any) -> Said:
     return said
 
 
-def _failed(raw: Json) -> bool:
-    return raw.get("status") == "error" or bool(raw.get("is_error") or raw.get("isError") or raw.get("error"))
+def _failed(raw: Json) -> bool | None:
+    if raw.keys().isdisjoint(_FAILURE_FLAGS):
+        return None
+    return raw.get("status") == "error" or any(raw.get(flag) for flag in _FAILURE_FLAGS[1:])
 
 
 def _add_reply(said: Said, raw: Json) -> None:
@@ -208,6 +212,7 @@ def _add_blocks(said: Said, blocks: list[Any]) -> None:
         if not isinstance(block, dict):
             texts.append(as_text(block))
             continue
+        block = _printed_item(block) or block
         kind = block.get("type")
         if result := _result_in(block):
             results.append(result)
@@ -227,6 +232,13 @@ def _add_blocks(said: Said, blocks: list[Any]) -> None:
         said.role = "tool"
 
 
+def _printed_item(block: Json) -> Json | None:
+    """Some instrumentations put the `repr` of a Responses API item where its text should be."""
+    text = block.get("content")
+    item = decoded(text) if isinstance(text, str) and text.startswith("Response") else None
+    return item if isinstance(item, dict) and item.get("type") in _ITEMS else None
+
+
 def _result_in(block: Json) -> Result | None:
     kind = str(block.get("type"))
     is_result = kind in _RESULT_BLOCKS or kind.endswith("tool_result")
@@ -234,7 +246,10 @@ def _result_in(block: Json) -> Result | None:
     if not isinstance(found, dict):
         return None
     text = content_text(first(found, "content", "output", "response", "result")) or ""
-    return Result(first(found, *_CALL_IDS, "id"), text, _failed(found), first(found, "name", "toolName"))
+    failed = bool(found.get("is_error")) if kind == "tool_result" else _failed(found)  # Anthropic omits a false flag.
+    if kind == "function_call_output":
+        failed = None  # Its status says only that the item is complete.
+    return Result(first(found, *_CALL_IDS, "id"), text, failed, first(found, "name", "toolName"))
 
 
 def _thought(value: Any) -> str:

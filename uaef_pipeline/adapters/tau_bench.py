@@ -2,6 +2,7 @@
 
 from uaef_pipeline.adapters.chat import read_scores
 from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.format import Format, Part
 from uaef_pipeline.adapters.messages import Said, read_message
 from uaef_pipeline.adapters.usage import read_tools
 from uaef_pipeline.adapters.values import Json, as_id, as_moment, as_seconds, as_text, at
@@ -12,8 +13,8 @@ _END_MARKS = ("###STOP###", "###TRANSFER###", "###OUT-OF-SCOPE###")
 _AGENT_FAILURES = {"max_steps", "too_many_errors", "agent_error", "timeout", "context_window_exceeded"}
 
 
-def read_tau_bench(record: Json) -> AgentTrace:
-    conversation = Conversation(error_prefix="Error")
+def _read_tau_bench(record: Json) -> AgentTrace:
+    conversation = Conversation(failure_openings=("Error",))
     messages = record["traj"]
     conversation.read(messages[:-1] if messages and _ends(read_message(messages[-1])) else messages)
     case_id, actions = as_id(record.get("task_id")), at(record, "info", "task", "actions")
@@ -28,16 +29,17 @@ def read_tau_bench(record: Json) -> AgentTrace:
     )
 
 
-def tau2_runs(results: Json) -> list[Json]:
-    """Each simulation of a result file, with its task and the file's settings."""
+def _simulations(results: Json) -> list[Part]:
+    """Each simulation of a result file, with its task and what the file says of the agent."""
     tasks = {as_id(task.get("id")): task for task in results.get("tasks") or []}
+    info = {name: at(results, "info", name) for name in ("agent_info", "environment_info")}
     return [
-        {"simulation": one, "task": tasks.get(as_id(at(one, "task_id"))), "info": results.get("info")}
-        for one in results["simulations"]
+        Part({"simulation": one, "task": tasks.get(as_id(at(one, "task_id"))), "info": info}, number=number)
+        for number, one in enumerate(results["simulations"], 1)
     ]
 
 
-def read_tau2(record: Json) -> AgentTrace:
+def _read_tau2(record: Json) -> AgentTrace:
     """The simulated user has calls, usage and expected actions of its own. None of them is the agent's."""
     simulation, info = record["simulation"], record.get("info")
     conversation, asked_at = Conversation(), None
@@ -106,3 +108,14 @@ def _tool_list(definitions: Json | None) -> list[Json]:
         {"name": name, "description": tool.get("doc"), "parameters": tool.get("params")}
         for name, tool in (definitions or {}).items()
     ]
+
+
+TAU_BENCH = Format(
+    "tau-bench", lambda record: isinstance(record, dict) and "traj" in record, lambda found: _read_tau_bench(found[0])
+)
+TAU2_BENCH = Format(
+    "tau2-bench",
+    lambda record: isinstance(record, dict) and isinstance(record.get("simulations"), list),
+    lambda found: _read_tau2(found[0]),
+    _simulations,
+)

@@ -22,6 +22,8 @@ def read_usage(raw: Any, model: Any = None, cost: Any = None) -> Usage | None:
     cost = as_number(cost)
     if taken is None and given is None and cost is None:
         return None
+    if given is not None:
+        given += as_count(first(counts, "thoughts_token_count", "thoughtsTokenCount")) or 0
     cached = as_count(first(counts, *_CACHED) or first(as_object(first(counts, *_DETAILS)), *_CACHED))
     read = as_count(first(counts, "cache_read_input_tokens", "cacheReadInputTokens"))
     apart = (read or 0) + (as_count(first(counts, "cache_creation_input_tokens", "cacheWriteInputTokens")) or 0)
@@ -35,6 +37,12 @@ def read_usage(raw: Any, model: Any = None, cost: Any = None) -> Usage | None:
         cached_input_tokens=cached or read or None,
         cost_usd=cost,
     )
+
+
+def usage_in(response: Json) -> Usage | None:
+    """From a model's whole response."""
+    counts = first(response, "usage", "usage_metadata", "usageMetadata") or at(response, "llm_output", "token_usage")
+    return read_usage(counts, first(response, "model", "modelVersion", "model_version"))
 
 
 def as_count(value: Any) -> int | None:

@@ -3,15 +3,17 @@
 import ast
 import json
 import math
+import re
 import warnings
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 Json = dict[str, Any]
 MAX_DEPTH = 150
 _LONGEST_REPR = 1 << 20
+_STRUCTURED = re.compile(r'[{["]|[A-Z]\w+\(\w+=')
 
 
 class BadRecord(ValueError):
@@ -46,24 +48,35 @@ def as_list(value: Any) -> list[Any]:
 
 
 def decoded(value: Any) -> Any:
-    """The object or list that a string holds as JSON or as a Python `repr`. Any other value stays as it is."""
-    if not isinstance(value, str) or value[:1] not in ("{", "[", '"'):
+    """What a string holds as JSON or as a Python `repr`. Plain text, and any other value, stays as it is."""
+    if not isinstance(value, str) or not _STRUCTURED.match(value):
         return value
     try:
-        inner = from_json(value)
+        return decoded(from_json(value))
     except ValueError:
         return _from_repr(value)
-    return decoded(inner)
 
 
 def _from_repr(text: str) -> Any:
-    if text[0] == '"' or text[-1] not in "]}" or "'" not in text or len(text) > _LONGEST_REPR:
+    """The text is parsed, never run."""
+    if text[0] == '"' or text[-1] not in "]})" or "'" not in text or len(text) > _LONGEST_REPR:
         return text
     try:
         with warnings.catch_warnings(action="ignore"):
-            return json.loads(json.dumps(ast.literal_eval(text)))
+            return from_json(to_json(_literal(ast.parse(text, mode="eval").body)))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return text
+
+
+def _literal(node: ast.expr) -> Any:
+    """An object such as `AIMessage(content='Hi')` becomes its fields, with its class as the type."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.args:
+        return {"type": node.func.id} | {str(field.arg): _literal(field.value) for field in node.keywords}
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_literal(item) for item in node.elts]
+    if isinstance(node, ast.Dict):
+        return {_literal(key): _literal(value) for key, value in zip(node.keys, node.values, strict=True) if key}
+    return ast.literal_eval(node)
 
 
 def as_text(value: Any) -> str | None:

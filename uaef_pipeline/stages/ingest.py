@@ -1,12 +1,14 @@
 """canonical_traces and scrubbed_traces: reads, derives, scrubs and writes. Unscrubbed text lives only in memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pydantic import Field
 
-from uaef_pipeline.adapters import Piece, reader_fingerprint, split_sources
+from uaef_pipeline.adapters import Piece, Surveyor, reader_fingerprint, split_sources
+from uaef_pipeline.adapters.joining import Survey, run_surveys
 from uaef_pipeline.metrics.facts import FACTS_VERSION, FactFinder, key_fingerprint
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
@@ -22,12 +24,14 @@ from uaef_pipeline.stages.plan import load_plan
 from uaef_pipeline.stages.workers import run_tasks
 from uaef_pipeline.store.tables import TRACES, Row, table_of, trace_row
 
+_Item = TypeVar("_Item")
 _STAGE_VERSION = 1
-_PACK_BYTES = 8 << 20
+_PACK_BYTES = 4 << 20
 _SHARD_BYTES = 32 << 20
 _SHARD_ROWS = 10_000
 _KEPT_REJECTIONS = 1000
 _BYTES_A_SECOND = 2 << 20
+_SURVEYED_BYTES_A_SECOND = 20 << 20
 
 
 class PackResult(Model):
@@ -56,10 +60,6 @@ class _Task:
 
 def ingest_traces(project: Project, plan_digest: str) -> TracesManifest:
     project, plan = load_plan(project, plan_digest)
-    if plan.request.from_run:
-        return TracesManifest(
-            plan=plan_digest, traces=project.store.runs.get(plan.request.from_run).traces, leftovers=0
-        )
     policy = scrub_policy(project)
     results = _read_packs(project, plan, content_hash(*stage_identity(project), reader_fingerprint(project)))
     shards, duplicates = drop_duplicates(project, [shard for one in results for shard in one.shards], plan.sources)
@@ -95,8 +95,11 @@ def stage_identity(project: Project) -> tuple[object, ...]:
 
 def _read_packs(project: Project, plan: Plan, identity: str) -> list[PackResult]:
     documents = project.store.documents
-    packing_key = f"cache/packing/{content_hash(plan.request.agent_version, plan.request.dataset)}.json"
-    with split_sources(plan.sources, project) as pieces:
+    partition = content_hash(plan.request.agent_version, plan.request.dataset)
+    packing_key = f"cache/packing/{partition}.json"
+    notes_key = f"cache/joins/{content_hash(partition, reader_fingerprint(project))}.parquet"
+    surveyor = Surveyor(_survey, project.store.objects, notes_key, salt=project.scrub_key)
+    with split_sources(plan.sources, project, surveyor) as pieces:
         packs = _pack(pieces, documents.get(packing_key, Packing))
         documents.put(packing_key, Packing(packs=[[piece.key for piece in pack] for pack in packs]))
         tasks = [_Task(f"cache/traces/{content_hash(identity, [p.key for p in pack])}.json", pack) for pack in packs]
@@ -104,9 +107,31 @@ def _read_packs(project: Project, plan: Plan, identity: str) -> list[PackResult]
         if unfinished := [task for task in tasks if results[task.cache_key] is None]:
             prepare_scrubbing(project)
             seconds = sum(piece.size for task in unfinished for piece in task.pieces) / _BYTES_A_SECOND
-            fresh = run_tasks(project, _read_pack, unfinished, activity="Reading and scrubbing", seconds=seconds)
+            local = any(piece.spooled for task in unfinished for piece in task.pieces)
+            fresh = run_tasks(
+                project, _read_pack, unfinished, activity="Reading and scrubbing", seconds=seconds, local=local
+            )
             results.update(zip((task.cache_key for task in unfinished), fresh, strict=True))
     return [result for result in results.values() if result]
+
+
+def _survey(project: Project, surveys: Sequence[Survey]) -> None:
+    seconds = sum(survey.chunk.size for survey in surveys) / _SURVEYED_BYTES_A_SECOND
+    batches = list(_filled(surveys, lambda survey: survey.chunk.size))
+    run_tasks(project, run_surveys, batches, activity="Finding conversations", seconds=seconds, local=True)
+
+
+def _filled(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    pack: list[_Item] = []
+    size = 0
+    for item in items:
+        pack.append(item)
+        size += size_of(item)
+        if size >= _PACK_BYTES:
+            yield pack
+            pack, size = [], 0
+    if pack:
+        yield pack
 
 
 def _pack(pieces: Sequence[Piece], before: Packing | None) -> list[list[Piece]]:
@@ -116,14 +141,7 @@ def _pack(pieces: Sequence[Piece], before: Packing | None) -> list[list[Piece]]:
         for keys in (before.packs if before else [])
         if all(key in unpacked for key in keys)
     ]
-    room = 0
-    for piece in unpacked.values():
-        if room <= 0:
-            packs.append([])
-            room = _PACK_BYTES
-        packs[-1].append(piece)
-        room -= piece.size
-    return packs
+    return [*packs, *_filled(unpacked.values(), lambda piece: piece.size)]
 
 
 def _finished(project: Project, task: _Task) -> PackResult | None:
@@ -134,6 +152,7 @@ def _finished(project: Project, task: _Task) -> PackResult | None:
 def _read_pack(project: Project, task: _Task) -> PackResult:
     facts, scrubber = FactFinder(project.scrub_key), Scrubber(project, project.scrub_key)
     result, recorded, size = PackResult(), set[str](), 0
+    erased = project.store.tombstones.erased()
     rows: list[Row] = []
 
     def write_shard() -> None:
@@ -149,6 +168,9 @@ def _read_pack(project: Project, task: _Task) -> PackResult:
             continue
         facts.add_to_trace(record)
         trace = scrubber.trace(record)
+        if trace in erased:
+            result.records -= 1
+            continue
         rows.append(trace_row(trace))
         result.leftovers += scrubber.leftovers(rows[-1][-1])
         result.adapters[trace.adapter or "canonical"] += 1

@@ -1,0 +1,168 @@
+"""Joins the parts of conversations over chunks and files, in bounded memory.
+
+The first pass writes each part of a chunk to a private temporary file and notes its place under hashes of its keys.
+DuckDB groups those notes. The second pass, a piece's `read`, then fetches just the parts of each conversation.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic_core import to_json
+
+from uaef_pipeline.adapters.chunks import Chunk
+from uaef_pipeline.adapters.custom import CustomAdapter
+from uaef_pipeline.adapters.format import Part
+from uaef_pipeline.adapters.reader import REJECTED, Found, Reader, as_bad_record
+from uaef_pipeline.adapters.values import BadRecord
+from uaef_pipeline.project import Project
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_COLUMNS = (
+    "{'chunk': 'VARCHAR', 'position': 'BIGINT', 'length': 'BIGINT', 'key': 'UUID', 'rank': 'TINYINT', "
+    "'session': 'UUID'}"
+)
+# A conversation goes to the piece of one of its chunks, picked by hash, so that pieces are even and a new file
+# leaves the others' pieces as they were.
+_GROUPED = """
+    WITH sessions AS (
+        SELECT key, arg_min(session, (rank, session)) AS session FROM notes WHERE session IS NOT NULL GROUP BY key
+    ),
+    parts AS (
+        SELECT number, position, length, coalesce(sessions.session, key) AS conversation, hash(chunk, position) AS lot
+        FROM notes JOIN chunks USING (chunk) LEFT JOIN sessions USING (key) WHERE length > 0
+    ),
+    homes AS (
+        SELECT conversation, arg_min(number, lot) AS home, min(number * 1099511627776 + position) AS opening
+        FROM parts GROUP BY conversation
+    )
+    SELECT home, opening, number, position, length FROM parts JOIN homes USING (conversation)
+    ORDER BY home, opening, number, position
+"""
+
+
+class Place(NamedTuple):
+    """Where a part is. Parts with the same `home` and `conversation` belong together."""
+
+    home: int
+    conversation: int
+    chunk: int
+    position: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The first pass over one chunk."""
+
+    chunk: Chunk
+    spool: Path
+    registered: tuple[CustomAdapter, ...]
+    salt: bytes
+    """Notes may be stored, and a session's id can be personal."""
+
+    @property
+    def parts_path(self) -> Path:
+        return self.spool / f"{self.chunk.key}.parts"
+
+    def write(self, project: Project) -> None:
+        reader, key = Reader(project, self.registered), self.chunk.key
+        notes = [f"{key},0,0,,,\n"]  # Says that the chunk was surveyed, even if it holds no part.
+        with tempfile.NamedTemporaryFile(dir=self.spool, delete=False) as file:
+            position = 0
+            for line, record in self.chunk.records(project):
+                for index, (format_, part) in enumerate(parts_of(record, line, reader)):
+                    shown = part.number if part.number and line == 1 else line
+                    length = file.write(to_json([format_.name, shown, index if shown == line else 0, part.payload]))
+                    scope = self.chunk.source.sha256 if part.local else ""
+                    joint = f"{key} {position}" if part.key is None else f"{format_.name} {scope} {part.key}"
+                    rank, session = (part.session[0], self._hash(f"\0{part.session[1]}")) if part.session else ("", "")
+                    notes.append(f"{key},{position},{length},{self._hash(joint)},{rank},{session}\n")
+                    position += length
+        (self.spool / f"{key}.csv").write_text("".join(notes))
+        Path(file.name).replace(self.parts_path)
+
+    def fetch(self, project: Project, position: int, length: int) -> bytes:
+        if not self.parts_path.exists():  # Its notes were remembered from an earlier run.
+            self.write(project)
+        with self.parts_path.open("rb", buffering=0) as file:
+            file.seek(position)
+            return file.read(length)
+
+    def _hash(self, text: str) -> str:
+        return hashlib.blake2b(text.encode(), key=self.salt, digest_size=16).hexdigest()
+
+
+def run_surveys(project: Project, surveys: Sequence[Survey]) -> None:
+    for survey in surveys:
+        survey.write(project)
+
+
+def parts_of(record: Any, line: int, reader: Reader) -> list[Found]:
+    """Never fails: what cannot be read becomes a part that is rejected when its turn comes."""
+    if isinstance(record, BadRecord):
+        return [(REJECTED, Part(str(record)))]
+    try:
+        found = reader.parts(record, str(line))
+    except Exception as error:
+        return [(REJECTED, Part(str(as_bad_record(error, "record"))))]
+    return reader.or_unknown(record) if found is None else found
+
+
+def remembered_chunks(notes: Path) -> set[str]:
+    if not notes.exists():
+        return set()
+    with closing(_connect(notes.parent)) as database:
+        return {
+            row[0] for row in database.execute("SELECT DISTINCT chunk FROM read_parquet(?)", [str(notes)]).fetchall()
+        }
+
+
+def grouped_places(chunks: Sequence[Chunk], spool: Path, notes: Path) -> Iterator[Place]:
+    """All parts, by piece and conversation. `notes` gains the new chunks' notes and loses those of absent chunks."""
+    listing, merged = spool / "chunks.txt", spool / "merged.parquet"
+    listing.write_text("".join(f"{chunk.key},{number}\n" for number, chunk in enumerate(chunks)))
+    with closing(_connect(spool)) as database:
+        listed = "read_csv(?, header = false, auto_detect = false, columns = {'chunk': 'VARCHAR', 'number': 'BIGINT'})"
+        database.execute(f"CREATE TABLE chunks AS FROM {listed}", [str(listing)])
+        selects = [f"FROM {_quoted(notes)} SEMI JOIN chunks USING (chunk)"] if notes.exists() else []
+        if fresh := _gathered(spool):
+            selects.append(
+                f"FROM read_csv({_quoted(fresh)}, header = false, auto_detect = false, columns = {_COLUMNS})"
+            )
+        database.execute(f"COPY ({' UNION ALL '.join(selects)}) TO {_quoted(merged)} (COMPRESSION zstd)")
+        merged.replace(notes)
+        database.execute(f"CREATE VIEW notes AS FROM {_quoted(notes)}")
+        database.execute(_GROUPED)
+        while rows := database.fetchmany(10_000):
+            yield from map(Place._make, rows)
+
+
+def _gathered(spool: Path) -> Path | None:
+    """DuckDB reads one file of notes far quicker than thousands."""
+    gathered = spool / "notes.txt"
+    with gathered.open("wb") as file:
+        for entry in os.scandir(spool):
+            if entry.name.endswith(".csv"):
+                file.write(Path(entry.path).read_bytes())
+        return gathered if file.tell() else None
+
+
+def _connect(spool: Path) -> "DuckDBPyConnection":
+    import duckdb
+
+    config = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(spool / "sort")}
+    database = duckdb.connect(config={**config, "autoinstall_known_extensions": "false"})
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def _quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"

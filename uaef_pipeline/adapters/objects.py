@@ -1,0 +1,47 @@
+"""Reads conversations that are already in memory."""
+
+from typing import Any
+
+from uaef_pipeline.adapters.live import as_plain
+from uaef_pipeline.adapters.reader import LOOKED_FOR, Reader, as_bad_record, read_group
+from uaef_pipeline.adapters.values import BadRecord
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.project import Project
+
+
+def read_object(raw: Any, project: Project, adapter: str | None = None) -> AgentTrace:
+    """One conversation: canonical, in any known format, or a framework's live object."""
+    trace = read_reply(raw, project, adapter)
+    if trace is None:
+        only = adapter or project.settings.format
+        looked_for = f"not in the {only} format" if only else f"in no known format. Looked for {LOOKED_FOR}"
+        raise UserError(f"The trace is {looked_for}. To read a file, use read_traces(path).")
+    return trace
+
+
+def read_reply(raw: Any, project: Project, adapter: str | None = None) -> AgentTrace | None:
+    """An agent's reply as a trace, or None if it is in no trace format. A broken trace is a `UserError`."""
+    if isinstance(raw, AgentTrace):
+        return raw
+    reader = Reader(project, only=adapter)
+    try:
+        found = reader.parts(as_plain(raw))
+    except Exception as error:
+        if isinstance(raw, str | bytes):
+            return None
+        raise UserError(f"The trace cannot be read: {as_bad_record(error, 'object')}.") from None
+    if found is None:
+        return None
+    if len(found) == 1:
+        outcomes = [outcome for _, outcome in read_group(found[0][0], [found[0][1].payload])]
+    else:
+        outcomes = list(reader.read_together(found))
+    traces = []
+    for outcome in outcomes:
+        if isinstance(outcome, BadRecord):
+            raise UserError(f"The trace cannot be read: {outcome}.")
+        traces.append(outcome)
+    if len(traces) != 1:
+        raise UserError(f"Expected one conversation, but found {len(traces)}. Pass them one at a time, or as a file.")
+    return traces[0]

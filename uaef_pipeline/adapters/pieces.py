@@ -1,0 +1,98 @@
+"""Whole conversations that a worker can read without the rest. Pieces are picklable and hold no trace text."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from uaef_pipeline.adapters.chunks import Chunk
+from uaef_pipeline.adapters.custom import CustomAdapter
+from uaef_pipeline.adapters.joining import Survey, parts_of
+from uaef_pipeline.adapters.reader import REJECTED, UNKNOWN, Reader, read_group
+from uaef_pipeline.adapters.values import BadRecord
+from uaef_pipeline.model.trace import AgentTrace, Origin, Rejection
+from uaef_pipeline.project import Project
+
+
+@dataclass(frozen=True)
+class PlainPiece:
+    """A chunk in which every record is a conversation."""
+
+    chunk: Chunk
+    registered: tuple[CustomAdapter, ...]
+
+    @property
+    def key(self) -> str:
+        """Depends on the content alone."""
+        return self.chunk.key
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of JSON it stands for."""
+        return self.chunk.size
+
+    @property
+    def spooled(self) -> bool:
+        """Whether it reads this machine's temporary files."""
+        return self.chunk.is_spooled
+
+    def read(self, project: Project) -> Iterator[AgentTrace | Rejection]:
+        reader, previous, count = Reader(project, self.registered), 0, 0
+        for line, record in self.chunk.records(project):
+            count, previous = count if line == previous else 0, line
+            for outcome in self._read_record(record, line, reader):
+                yield _placed(outcome, self.chunk.source.sha256, line, count)
+                count += 1
+
+    def _read_record(self, record: Any, line: int, reader: Reader) -> Iterator[AgentTrace | BadRecord]:
+        found = parts_of(record, line, reader)
+        if len(found) == 1 and found[0][0].split is None:
+            return (outcome for _, outcome in read_group(found[0][0], [found[0][1].payload]))
+        if fragment := next((one for one, _ in found if one.is_fragment), None):
+            misplaced = f"it is only part of a conversation ({fragment.name}); give those a file of their own"
+            return iter([BadRecord(UNKNOWN if reader.parts(record) is None else misplaced)])
+        return reader.read_together(found)
+
+
+@dataclass(frozen=True)
+class JoinedPiece:
+    """Conversations whose parts were found in the first pass."""
+
+    key: str
+    size: int
+    surveys: dict[int, Survey]
+    listing: Path
+    """Holds, from `start` on, `count` numbers: for each conversation how many parts it has, then their places."""
+    start: int
+    count: int
+    spooled: bool = True
+
+    def read(self, project: Project) -> Iterator[AgentTrace | Rejection]:
+        reader = Reader(project, next(iter(self.surveys.values())).registered)
+        listed = array("q")
+        with self.listing.open("rb") as file:
+            file.seek(self.start)
+            listed.fromfile(file, self.count)
+        numbers = iter(listed)
+        for count in numbers:
+            places = [(self.surveys[next(numbers)], next(numbers), next(numbers)) for _ in range(count)]
+            parts = [from_json(survey.fetch(project, position, length)) for survey, position, length in places]
+            format_ = reader.by_name.get(parts[0][0], REJECTED)
+            for position, outcome in read_group(format_, [part[3] for part in parts]):
+                yield _placed(outcome, places[position][0].chunk.source.sha256, *parts[position][1:3])
+
+
+Piece = PlainPiece | JoinedPiece
+
+
+def _placed(outcome: AgentTrace | BadRecord, sha256: str, line: int, index: int) -> AgentTrace | Rejection:
+    origin = Origin(sha256=sha256, line=line)
+    if isinstance(outcome, BadRecord):
+        return Rejection(origin=origin, reason=str(outcome))
+    outcome.origin = origin
+    if not outcome.trace_id:
+        outcome.trace_id = f"{sha256[:16]}-{line}" + (f"-{index}" if index else "")
+    return outcome

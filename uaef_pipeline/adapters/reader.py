@@ -1,0 +1,213 @@
+"""Recognises records from their content, and turns their parts into traces or rejections."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from uaef_pipeline.adapters import bedrock, chat, langgraph
+from uaef_pipeline.adapters.agent_executor import AGENT_EXECUTOR
+from uaef_pipeline.adapters.call_logs import CALL_LOG
+from uaef_pipeline.adapters.custom import REGISTERED, CustomAdapter, from_settings
+from uaef_pipeline.adapters.exported import EXPORTED
+from uaef_pipeline.adapters.format import Format, Part
+from uaef_pipeline.adapters.spans.formats import SPANS
+from uaef_pipeline.adapters.strands import STRANDS
+from uaef_pipeline.adapters.table import TABLE
+from uaef_pipeline.adapters.tau_bench import TAU2_BENCH, TAU_BENCH
+from uaef_pipeline.adapters.values import BadRecord, Json, at, decoded
+from uaef_pipeline.model.errors import UserError, did_you_mean
+from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.project import Project
+
+if TYPE_CHECKING:
+    from uaef_pipeline.adapters.mapping import MappedFormat
+
+READER_VERSION = 3
+LOOKED_FOR = (
+    "chat `messages`, logged model calls, LangGraph, LangChain, Strands or Bedrock Agents output, OpenTelemetry, "
+    "AgentCore, Langfuse or LangSmith spans, tau-bench results, exported traces, and a table with a question and an "
+    "`actual_output` or `response`"
+)
+UNKNOWN = "it is in no known trace format"
+
+# The first format that recognises a record reads it.
+_BUILT_IN = (
+    *(TAU_BENCH, TAU2_BENCH, EXPORTED, STRANDS, AGENT_EXECUTOR, CALL_LOG, langgraph.STATE, chat.CHAT, SPANS),
+    *(bedrock.RESPONSE, bedrock.EVENTS, chat.MESSAGES, langgraph.STREAM, TABLE),
+)
+_CHAT = (CALL_LOG, chat.CHAT, chat.MESSAGES)
+ADAPTERS: dict[str, tuple[Format, ...]] = {
+    **dict.fromkeys(("chat", "call_log", "openai", "anthropic", "converse"), _CHAT),
+    **dict.fromkeys(("otel", "openinference", "langfuse", "langsmith"), (SPANS,)),
+    **dict.fromkeys(("langgraph", "langchain"), (AGENT_EXECUTOR, langgraph.STATE, *_CHAT, SPANS, langgraph.STREAM)),
+    **dict.fromkeys(("strands", "agentcore"), (STRANDS, *_CHAT, SPANS)),
+    "bedrock": (bedrock.RESPONSE, bedrock.EVENTS, *_CHAT),
+    "tau_bench": (TAU_BENCH,),
+    "tau2_bench": (TAU2_BENCH,),
+    "table": (TABLE,),
+    "canonical": (EXPORTED,),
+}
+_LABELS = ("case_id", "trial", "scores")
+_WRAPPER_DEPTH = 4
+
+Found = tuple[Format, Part]
+
+
+class Reader:
+    """The formats that apply under a project's settings, or under one adapter's name."""
+
+    def __init__(
+        self, project: Project, registered: Iterable[CustomAdapter] | None = None, only: str | None = None
+    ) -> None:
+        settings = self._settings = project.settings
+        self.registered = tuple(REGISTERED.values() if registered is None else registered)
+        self._custom = [*self.registered, *(from_settings(entry, project.root) for entry in settings.adapters)]
+        self.only = only or settings.format
+        self.mapping: MappedFormat | None = None
+        own = {adapter.name: (adapter.format(),) for adapter in self._custom}
+        self._formats: Sequence[Format] = [*(one for (one,) in own.values()), *_BUILT_IN] if own else _BUILT_IN
+        named: dict[str, tuple[Format, ...]] = ADAPTERS | own if own else ADAPTERS
+        if settings.mapping:
+            from uaef_pipeline.adapters import mapping
+
+            self.mapping = mapping.MappedFormat(settings.mapping)
+            named = named | {"mapping": (self.mapping.format(fully=False),)}
+            self._formats = [EXPORTED, self.mapping.format(fully=True), *self._formats[:-1], *named["mapping"], TABLE]
+        if self.only:
+            if self.only not in named:
+                known = ", ".join(sorted(named))
+                raise UserError(
+                    f"There is no format {self.only!r}.{did_you_mean(self.only, named)} Choose from {known}."
+                )
+            self._formats = [*named[self.only], EXPORTED]
+
+    @property
+    def fingerprint(self) -> str:
+        versions = [(adapter.name, adapter.version) for adapter in self._custom]
+        return content_hash(READER_VERSION, self.only, self._settings.mapping, versions)
+
+    @cached_property
+    def by_name(self) -> dict[str, Format]:
+        return {one.name: one for one in (*self._formats, langgraph.STREAM, self._labelled)}
+
+    @cached_property
+    def _labelled(self) -> Format:
+        return Format("labelled", bool, lambda records: self._read_labelled(records[0]))
+
+    def format_of(self, record: Any) -> Format | None:
+        for candidate in self._formats:
+            if candidate.recognises(record):
+                return candidate
+        return None
+
+    def parts(self, record: Any, place: str = "", depth: int = 0) -> list[Found] | None:
+        """What a record holds, or None if it is unknown. Lists and wrappers such as `{"data": [...]}` are opened.
+
+        `place` sets the record apart from its neighbours, so that what is listed inside it is not joined with them.
+        """
+        if known := self.format_of(record):
+            return [(known, part) for part in known.split(record)] if known.split else [(known, Part(record))]
+        if depth >= _WRAPPER_DEPTH:
+            return None
+        if isinstance(record, dict):
+            return self._wrapped(record, place, depth)
+        if not isinstance(record, list):
+            return None
+        if record and all(at(cell, "field") for cell in record):  # A row of CloudWatch Logs Insights.
+            return self._wrapped({cell["field"]: cell.get("value") for cell in record}, place, depth)
+        found = [self.parts(item, f"{place}.{number}", depth + 1) for number, item in enumerate(record)]
+        if all(parts is None for parts in found):
+            return None
+        listed = [self.or_unknown(item) if parts is None else parts for item, parts in zip(record, found, strict=True)]
+        return [
+            (one, part._replace(key=f"{place} {part.key}") if part.local and part.key is not None else part)
+            for parts in listed
+            for one, part in parts
+        ]
+
+    def or_unknown(self, record: Any) -> list[Found]:
+        """The part that stands for a record that nothing recognised."""
+        if isinstance(record, dict) and "logStreamName" in record:
+            return []  # What an application printed to CloudWatch.
+        if langgraph.is_quiet_chunk(record):
+            return [(langgraph.STREAM, Part(record, "", local=True))]
+        return [(REJECTED, Part(UNKNOWN))]
+
+    def read_together(self, found: Sequence[Found]) -> Iterator[AgentTrace | BadRecord]:
+        """Joins parts in memory, as `joining` does for parts that are spread over files."""
+        sessions: dict[tuple[str, str | None], tuple[int, str]] = {}
+        for one, part in found:
+            if part.session:
+                sessions[one.name, part.key] = min(part.session, sessions.get((one.name, part.key), part.session))
+        groups = defaultdict[object, list[Found]](list)
+        for number, (one, part) in enumerate(found):
+            session = sessions.get((one.name, part.key))
+            groups[
+                number if part.key is None else (one.name, bool(session), session[1] if session else part.key)
+            ].append((one, part))
+        for group in groups.values():
+            yield from (outcome for _, outcome in read_group(group[0][0], [part.payload for _, part in group]))
+
+    def _wrapped(self, record: Json, place: str, depth: int) -> list[Found] | None:
+        for name, value in record.items():
+            found = self.parts(decoded(value), place, depth + 1) if name not in _LABELS else None
+            # Messages or rows under an unknown name are rarely the whole story; that takes a mapping.
+            if found is None or any(one in (chat.MESSAGES, TABLE) and not isinstance(value, list) for one, _ in found):
+                continue
+            if any(one is chat.CHAT and isinstance(part.payload, list) for one, part in found):
+                continue
+            if found and any(record.get(label) is not None for label in _LABELS):
+                return [(self._labelled, Part({**record, "": name}))]
+            return found
+        return None
+
+    def _read_labelled(self, record: Json) -> AgentTrace:
+        """A wrapper such as `{"case_id": "c1", "spans": [...]}` speaks of the one conversation inside it."""
+        outcomes = list(self.read_together(self.parts(decoded(record[record[""]]), depth=1) or []))
+        if len(outcomes) != 1:
+            raise BadRecord(f"it has one case id or set of scores, but {len(outcomes)} conversations")
+        if isinstance(outcomes[0], BadRecord):
+            raise outcomes[0]
+        stated = chat.stated_fields(record)
+        return AgentTrace.model_validate(dict(outcomes[0]) | stated)
+
+
+def read_group(format_: Format, payloads: list[Any]) -> Iterator[tuple[int, AgentTrace | BadRecord]]:
+    """The conversations in the payloads of one key, each after the position of the payload that stands for it."""
+    try:
+        conversations = format_.divide(payloads) if format_.divide else [list(range(len(payloads)))]
+    except Exception as error:
+        yield 0, as_bad_record(error, format_.name)
+        return
+    for positions in conversations:
+        try:
+            outcome: AgentTrace | BadRecord | None = format_.read([payloads[position] for position in positions])
+        except Exception as error:
+            outcome = as_bad_record(error, format_.name)
+        if outcome is not None:
+            yield positions[0], outcome
+
+
+def as_bad_record(error: Exception, reader: str) -> BadRecord:
+    """Other errors' messages, and the inner keys in pydantic's, can quote the record."""
+    if isinstance(error, BadRecord):
+        return error
+    if isinstance(error, ValidationError):
+        problem = error.errors(include_input=False)[0]
+        field = problem["loc"][0] if problem["loc"] else error.title
+        cause = problem["msg"] if "tag" not in problem["type"] else "a step is of an unknown kind"
+        return BadRecord(f"its `{field}` is not valid: {cause[0].lower()}{cause[1:]}")
+    if isinstance(error, RecursionError):
+        return BadRecord("it is nested too deeply")
+    return BadRecord(f"a field is missing or has an unexpected shape ({type(error).__name__} in the {reader} reader)")
+
+
+def _reject(reasons: list[str]) -> None:
+    raise BadRecord(reasons[0])
+
+
+REJECTED = Format("rejected", bool, _reject)

@@ -1,0 +1,40 @@
+"""Lists that are spread over attributes such as `llm.output_messages.0.message.role`."""
+
+from typing import Any
+
+from uaef_pipeline.adapters.values import Json, as_list, at
+
+
+def indexed(attributes: Json, prefix: str) -> list[Any]:
+    tree: Json = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            *path, last = key[len(prefix) :].split(".")
+            branch = tree
+            for name in path:
+                if not isinstance(branch.get(name), dict):
+                    branch[name] = {}
+                branch = branch[name]
+            branch[last] = value
+    listed = _with_lists(tree)
+    return listed if isinstance(listed, list) else as_list(attributes.get(prefix.rstrip(".")))
+
+
+def indexed_messages(attributes: Json, *prefixes: str) -> list[Json]:
+    """The messages under the first prefix that has any, in OpenAI's shape."""
+    entries = next(filter(None, (indexed(attributes, prefix) for prefix in prefixes)), [])
+    return [_message(entry.get("message", entry)) for entry in entries if isinstance(entry, dict)]
+
+
+def _message(fields: Json) -> Json:
+    blocks = [at(one, "message_content") for one in as_list(fields.get("contents"))]
+    calls = [at(one, "tool_call") or one for one in as_list(fields.get("tool_calls"))]
+    return {"role": "assistant", **fields, "contents": blocks or None, "tool_calls": calls}
+
+
+def _with_lists(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value and all(key.isdecimal() for key in value):
+        return [_with_lists(value[key]) for key in sorted(value, key=int)]
+    return {key: _with_lists(inner) for key, inner in value.items()}

@@ -1,0 +1,106 @@
+"""Langfuse's traces and observations as fragments: downloads, API rows, SDK dumps and JSON Lines exports."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from uaef_pipeline.adapters.spans.otel import Fragment
+from uaef_pipeline.adapters.usage import as_count
+from uaef_pipeline.adapters.values import BadRecord, Json, as_id, as_number, as_object, as_seconds, as_text, at, first
+
+_TYPES = {"GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"}
+TRACE_ROW = "trace"
+
+
+def is_observation(record: Json) -> bool:
+    return str(record.get("type")).upper() in _TYPES and "id" in record and bool(first(record, "traceId", "trace_id"))
+
+
+def is_trace(record: Json) -> bool:
+    row = record["trace"] if isinstance(record.get("trace"), dict) else record
+    if "id" not in row:
+        return False
+    marks = ("htmlPath", "html_path", "bookmarked", "projectId", "project_id")
+    return "observations" in record or ("timestamp" in row and "input" in row and any(mark in row for mark in marks))
+
+
+def trace_fragments(record: Json) -> Iterator[Fragment]:
+    row = record["trace"] if isinstance(record.get("trace"), dict) else record
+    listed = record.get("observations") or row.get("observations") or []
+    observations = [one for one in listed if isinstance(one, dict)]
+    attributes = {
+        "session.id": first(row, "sessionId", "session_id"),
+        "langfuse.observation.input": first(row, "input"),
+        "langfuse.observation.output": first(row, "output"),
+        "metadata": as_object(row.get("metadata")),
+        "langfuse.observation_count": len(listed),
+    }
+    yield Fragment(
+        source="langfuse",
+        trace=str(row["id"]),
+        id=TRACE_ROW,
+        name=TRACE_ROW,
+        start=None if listed else as_seconds(row.get("timestamp")),
+        attributes=attributes,
+    )
+    for observation in observations:
+        yield from observation_fragments({"traceId": row["id"]} | observation)
+
+
+def observation_fragments(row: Json) -> Iterator[Fragment]:
+    trace = as_id(first(row, "traceId", "trace_id"))
+    if trace is None:
+        raise BadRecord("an observation has no trace id")
+    metadata = as_object(row.get("metadata"))
+    attributes = {
+        "session.id": first(row, "sessionId", "session_id"),
+        "metadata": metadata,
+        "langfuse.observation.type": str(row.get("type")).lower(),
+        "langfuse.observation.input": first(row, "input"),
+        "langfuse.observation.output": first(row, "output"),
+        "langfuse.observation.level": row.get("level"),
+        "langfuse.observation.status_message": first(row, "statusMessage", "status_message"),
+        "langfuse.observation.model.name": first(row, "model", "providedModelName", "provided_model_name"),
+        "langfuse.observation.usage_details": _usage(row),
+        "langfuse.observation.cost_details": {"total": _cost(row)},
+    }
+    # What came in over OpenTelemetry keeps its own attributes in the metadata.
+    original = as_object(metadata.get("attributes"))
+    original |= {key.removeprefix("attributes."): one for key, one in metadata.items() if key.startswith("attributes.")}
+    yield Fragment(
+        source="langfuse",
+        trace=trace,
+        id=str(row["id"]),
+        parent=as_id(first(row, "parentObservationId", "parent_observation_id")),
+        name=as_text(row.get("name")),
+        start=as_seconds(first(row, "startTime", "start_time")),
+        end=as_seconds(first(row, "endTime", "end_time")),
+        attributes=original | {key: value for key, value in attributes.items() if value is not None},
+    )
+
+
+def whole_counts(details: Any) -> Json:
+    """Langfuse's `input` and `output` leave out the kinds that it lists apart, such as cached and reasoning tokens."""
+    counts = as_object(details)
+    if "input" not in counts and "output" not in counts:
+        return counts
+    numbers = {name: as_count(value) or 0 for name, value in counts.items()}
+    cached = sum(count for name, count in numbers.items() if "cache_read" in name or "cached" in name)
+    taken, given = numbers.get("input", 0), numbers.get("output", 0)
+    if numbers.get("total") != taken + given:
+        taken, given = (sum(count for name, count in numbers.items() if side in name) for side in ("input", "output"))
+    return {"input": taken, "output": given, "cached_tokens": cached}
+
+
+def _usage(row: Json) -> Json | None:
+    """A row that has no usage shows zeros."""
+    older = as_object(row.get("usage")) or {
+        "input": first(row, "promptTokens", "inputUsage"),
+        "output": first(row, "completionTokens", "outputUsage"),
+    }
+    details = as_object(first(row, "usageDetails", "usage_details"))
+    return details or (older if any(map(as_number, older.values())) else None)
+
+
+def _cost(row: Json) -> float | None:
+    stated = at(as_object(first(row, "costDetails", "cost_details")), "total")
+    return as_number(stated or first(row, "totalCost", "total_cost", "calculatedTotalCost", "calculated_total_cost"))

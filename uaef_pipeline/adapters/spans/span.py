@@ -1,0 +1,230 @@
+"""What a span means, under the conventions of GenAI, OpenInference, OpenLLMetry, Langfuse, ADK and Vercel's AI SDK."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from uaef_pipeline.adapters.messages import Call, Result, Said, content_text, is_message, read_arguments
+from uaef_pipeline.adapters.payloads import answer_in, last_question, passages_in, prompt_in, question_in, reply_in
+from uaef_pipeline.adapters.spans.events import PROMPT, REPLY
+from uaef_pipeline.adapters.spans.indexed import indexed, indexed_messages
+from uaef_pipeline.adapters.spans.otel import metadata_value
+from uaef_pipeline.adapters.spans.tokens import span_usage
+from uaef_pipeline.adapters.usage import read_tools
+from uaef_pipeline.adapters.values import Json, as_list, as_object, as_text, at, decoded, first
+from uaef_pipeline.model.trace import DeclaredTool, Retrieval, Usage
+
+Kind = Literal["model", "tool", "agent", "retriever", "aside", "other"]
+_LABELS: dict[Kind, str] = {
+    "model": "llm generation chat completion text_completion generate_content",
+    "tool": "tool execute_tool",
+    "agent": "agent invoke_agent",
+    "retriever": "retriever retrieval",
+    "aside": "embedding embeddings evaluator guardrail reranker agent_handoff",
+}
+_KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels.split()}
+_KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type")
+_TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+_INPUTS = (
+    *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments"),
+    *("gen_ai.input.messages", "langfuse.observation.input", "input.value", "traceloop.entity.input"),
+    *("gcp.vertex.agent.llm_request", "ai.prompt.messages", "ai.prompt", "gen_ai.prompt", "langfuse.trace.input"),
+)
+_OUTPUTS = (
+    *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response"),
+    *("gen_ai.output.messages", "langfuse.observation.output", "output.value", "traceloop.entity.output"),
+    *(
+        "gcp.vertex.agent.llm_response",
+        "ai.response.text",
+        "gen_ai.completion",
+        "final_result",
+        "langfuse.trace.output",
+    ),
+)
+_MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "langfuse.observation.model.name")
+# LangGraph raises these to steer a graph.
+_CONTROL_FLOW = ("ParentCommand", "GraphInterrupt", "NodeInterrupt", "Command(", "(Interrupt(")
+
+
+@dataclass(eq=False)
+class Span:
+    id: str
+    parent_id: str | None
+    name: str
+    start: float | None
+    end: float | None
+    status: str | None
+    attributes: Json
+    children: list["Span"] = field(default_factory=list)
+
+    @cached_property
+    def kind(self) -> Kind:
+        attributes = self.attributes
+        labels = [str(attributes.get(key)).lower() for key in (*_KIND_KEYS, "langfuse.observation.type")]
+        kind = next((_KINDS[label] for label in labels if label in _KINDS), None)
+        if first(attributes, *_TOOL_NAMES) and kind != "model":
+            return "aside" if self.tool_name.startswith("(") else "tool"  # ADK sums up parallel calls as "(merged)".
+        if kind == "tool" and self.name.startswith("handoff"):
+            return "aside"  # The change of agent that follows says the same.
+        is_model = (
+            "gcp.vertex.agent.llm_request" in attributes or ".doGenerate" in self.name or ".doStream" in self.name
+        )
+        return kind or ("model" if is_model else "other")
+
+    @property
+    def input(self) -> Any:
+        return first(self.attributes, *_INPUTS)
+
+    @property
+    def output(self) -> Any:
+        return first(self.attributes, *_OUTPUTS)
+
+    @property
+    def error(self) -> str | None:
+        error = self.status
+        if self.attributes.get("langfuse.observation.level") == "ERROR":
+            error = as_text(self.attributes.get("langfuse.observation.status_message")) or "It ended in an error."
+        elif self.attributes.get("gen_ai.tool.status") == "error":
+            error = error or "The tool failed."
+        if error is None or error.startswith(_CONTROL_FLOW):
+            return None
+        return error.partition("Traceback (most recent call last)")[0].strip() or error.strip().splitlines()[-1]
+
+    def agent(self, above: str | None) -> str | None:
+        """The acting agent. Some tracers put one fixed name on every span, so an enclosing agent's name wins."""
+        if named := metadata_value(self.attributes, "lc_agent_name"):
+            return str(named)
+        graphs = str(metadata_value(self.attributes, "langgraph_checkpoint_ns") or "").split("|")[:-1]
+        if graphs and not graphs[-1].startswith("tools:"):
+            return graphs[-1].partition(":")[0]
+        stated = as_text(first(self.attributes, "gen_ai.agent.name", "agent.name", "agent_name", "graph.node.id"))
+        return (stated or self.name.removeprefix("invoke_agent ")) if self.kind == "agent" else above or stated
+
+    @cached_property
+    def prompt(self) -> list[Said]:
+        return (
+            prompt_in(self.input)
+            or prompt_in(self.attributes.get(PROMPT))
+            or prompt_in(indexed_messages(self.attributes, "llm.input_messages.", "gen_ai.prompt."))
+        )
+
+    @cached_property
+    def reply(self) -> list[Said] | None:
+        """None when the span does not hold what the model said."""
+        attributes, output = self.attributes, self.output
+        places = (
+            output,
+            attributes.get(REPLY),
+            indexed_messages(attributes, "llm.output_messages.", "gen_ai.completion."),
+        )
+        replies = [found for place in places if (found := reply_in(place))]
+        if said := next((one for one in replies if any(part.text or part.calls for part in one)), None):
+            return said
+        calls = reply_in(attributes.get("ai.response.toolCalls"))
+        if output is not None and not replies:
+            return [Said("assistant", _plain(output) or ""), *calls]
+        return calls or next(iter(replies), None)
+
+    @property
+    def question(self) -> str | None:
+        if self.kind == "model":
+            return last_question(self.prompt)
+        return question_in(self.input) or last_question(prompt_in(self.attributes.get(PROMPT)))
+
+    @property
+    def answer(self) -> str | None:
+        return answer_in(self.output) or answer_in(self.attributes.get(REPLY))
+
+    @property
+    def system_prompt(self) -> str | None:
+        request = as_object(self.input)
+        stated = first(self.attributes, "gen_ai.system_instructions") or first(request, "system", "instructions")
+        stated = stated or at(request, "config", "system_instruction") or as_object(self.output).get("instructions")
+        return next((said.text for said in self.prompt if said.role == "system"), None) or content_text(decoded(stated))
+
+    @property
+    def usage(self) -> Usage | None:
+        model = first(self.attributes, *_MODELS, "ai.model.id") or metadata_value(self.attributes, "ls_model_name")
+        return span_usage(self.attributes, as_text(model), self.output, self.reply or [])
+
+    def declared_tools(self, agent: str | None) -> list[DeclaredTool]:
+        attributes = self.attributes
+        listed = first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools", "ai.prompt.tools")
+        if not listed and self.kind == "model":
+            request = decoded(self.input)
+            listed = (
+                [at(one, "tool", "json_schema") for one in indexed(attributes, "llm.tools.")]
+                or indexed(attributes, "llm.request.functions.")
+                or as_object(attributes.get("llm.invocation_parameters")).get("tools")
+                or at(request, "tools")
+                or at(request, "config", "tools")
+                or as_object(self.output).get("tools")
+                or metadata_value(attributes, "tools")
+                # Langfuse's LangChain callback appends them to the prompt.
+                or [one["content"] for one in as_list(request) if _is_declaration(one)]
+            )
+        return read_tools(listed, agent)
+
+    @property
+    def tool_name(self) -> str:
+        named = first(self.attributes, *_TOOL_NAMES, "traceloop.entity.name")
+        return str(named or self.name.removeprefix("execute_tool "))
+
+    @property
+    def tool_description(self) -> DeclaredTool:
+        return DeclaredTool(
+            name=self.tool_name,
+            description=as_text(first(self.attributes, "gen_ai.tool.description", "tool.description")),
+            input_schema=as_object(self.attributes.get("gen_ai.tool.json_schema")) or None,
+        )
+
+    @property
+    def call(self) -> Call:
+        call_id = first(self.attributes, "gen_ai.tool.call.id", "tool_call.id", "ai.toolCall.id")
+        call_id = call_id or metadata_value(self.attributes, "lc_tool_call_id") or self.result.call_id
+        logged = self.attributes.get(PROMPT) or [{}]
+        given = decoded(self.input if self.input is not None else logged[0].get("content"))
+        if isinstance(given, list) and given and (parts := at(given[0], "parts")):
+            given = decoded(at(parts[0], "arguments"))
+        if isinstance(given, dict) and given.keys() == {"args", "kwargs"}:
+            given = {f"arg{number}": one for number, one in enumerate(as_list(given["args"]))} | given["kwargs"]
+        elif isinstance(given, dict) and "input_str" in given:
+            given = given.get("inputs") or decoded(given["input_str"])
+        bare = isinstance(given, str) and not given.startswith("{")  # A single argument, without its name.
+        return Call(as_text(call_id), self.tool_name, {"input": given} if bare else read_arguments(given))
+
+    @cached_property
+    def result(self) -> Result:
+        output = self.output if self.output is not None else at(self.attributes, REPLY, "content")
+        inner = decoded(output)
+        if isinstance(inner, dict) and "output" in inner and inner.keys() <= {"output", "kwargs"}:
+            output = inner = inner["output"]
+        messages = as_list(at(inner, "update", "messages") or inner)  # A LangGraph tool can return a command.
+        if (
+            messages
+            and is_message(messages[-1])
+            and (results := [r for s in prompt_in(messages[-1]) for r in s.results])
+        ):
+            return results[0]
+        return Result(None, content_text(output) if isinstance(output, list) else _plain(output))
+
+    @property
+    def retrieval(self) -> Retrieval:
+        documents = indexed(self.attributes, "retrieval.documents.") or self.attributes.get(
+            "gen_ai.retrieval.documents"
+        )
+        query = as_text(self.attributes.get("gen_ai.retrieval.query.text")) or question_in(self.input)
+        return Retrieval(query=query, passages=passages_in(documents or self.output))
+
+
+def _plain(value: Any) -> str | None:
+    """Text without the quotes that it gets from being kept as JSON."""
+    inner = decoded(value) if isinstance(value, str) and value.startswith('"') else value
+    return as_text(inner)
+
+
+def _is_declaration(message: Any) -> bool:
+    content = at(message, "content")
+    if at(message, "role") != "tool" or not isinstance(content, dict) or "tool_call_id" in message:
+        return False
+    return "function" in content or "input_schema" in content or "toolSpec" in content

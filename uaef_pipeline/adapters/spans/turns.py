@@ -1,0 +1,235 @@
+"""The one builder of turns from span trees. A trace is a turn, and the traces of a session are a conversation."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import takewhile
+
+from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.handoffs import TRANSFER
+from uaef_pipeline.adapters.messages import Result, Said
+from uaef_pipeline.adapters.payloads import last_question
+from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value, session_of
+from uaef_pipeline.adapters.spans.span import Span
+from uaef_pipeline.adapters.spans.tree import Act, acts_of
+from uaef_pipeline.adapters.values import BadRecord, as_id, as_moment, first
+from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Usage
+
+_WORK = ("model", "tool", "retriever")
+_NO_TEXT = (
+    "its spans hold no message text; read the log events together with them, "
+    "or turn on the capture of content in the tracer"
+)
+
+
+def read_spans(fragments: list[Fragment]) -> AgentTrace | None:
+    """None when no agent ran in them, as in the spans of a health check."""
+    by_trace = defaultdict[str, list[Fragment]](list)
+    for fragment in fragments:
+        by_trace[fragment["trace"]].append(fragment)
+    trees = [(key, acts_of(own)) for key, own in by_trace.items()]
+    builder, used = _Builder(), []
+    for start, key, acts in sorted((_started(acts), key, acts) for key, acts in trees):
+        if builder.add_trace(acts):
+            used.append((start, key))
+    if not used:
+        return None
+    attributes = [act.span.attributes for _, acts in sorted(trees) for act in acts]
+    sessions = [session for fragment in fragments if (session := session_of(fragment.get("attributes", {})))]
+    session = min(sessions)[1] if sessions else None
+    labels = {
+        name: next((found for one in attributes if (found := as_id(_label(one, name)))), None)
+        for name in ("case_id", "trial")
+    }
+    trace = builder.conversation.trace(
+        _adapter(fragments),
+        trace_id=session or used[0][1],
+        session_id=session,
+        started_at=as_moment(used[0][0]),
+        **labels,
+    )
+    builder.describe(trace.tools)
+    return trace
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.conversation = Conversation()
+        self._tool_spans: dict[Span, Act] = {}
+        self._times: list[float] = []
+
+    def add_trace(self, acts: list[Act]) -> bool:
+        acts = [act for act in acts if all(span.kind != "aside" for span in (*act.above, act.span))]
+        work = [act for act in acts if act.span.kind in _WORK]
+        if work:
+            shared = set.intersection(*(set(act.above) for act in work))
+            frame = [span for span in work[0].above if span in shared]
+        elif lead := next((act for act in acts if act.span.kind == "agent" or _is_exchange(act.span)), None):
+            frame = [*lead.above, lead.span]
+        else:
+            return False
+        stated = next(filter(None, (span.question for span in frame)), None)
+        self._open(stated or _question(work), work)
+        self._note_times(frame if stated or not work else [])
+        last_model: Act | None = None
+        for act in acts:
+            if act.span.kind == "model" and not self._caller(act):
+                if not stated and last_model and self._opens_turn(act, last_model):
+                    self._begin(last_question(act.prompt))
+                last_model = act
+            if self._add(act):
+                self._note_times([act.span, *(span for span in act.above if span not in frame)])
+        self._close(frame, last_model)
+        return True
+
+    def describe(self, tools: list[DeclaredTool]) -> None:
+        """Strands lists an agent's tools by name, and gives a schema only on the span of a call."""
+        described = {(act.agent, span.tool_name): span.tool_description for span, act in self._tool_spans.items()}
+        for tool in tools:
+            if known := described.get((tool.agent, tool.name)):
+                tool.description = tool.description or known.description
+                tool.input_schema = tool.input_schema or known.input_schema
+
+    def _open(self, question: str | None, work: list[Act]) -> None:
+        """Without an enclosing span, each model call and each tool of one turn is a trace of its own."""
+        waiting = {call_id for call_id, _ in self.conversation.waiting}
+        opening = work[0] if work and self.conversation.turns else None
+        if opening and question in (None, self.conversation.turn.input):
+            resumes = opening.span.kind == "tool" if waiting else False
+            if resumes or (opening.span.kind == "model" and _latest_results(opening.prompt)):
+                return
+        self._begin(question)
+
+    def _begin(self, question: str | None) -> None:
+        self.conversation.begin_turn(question)
+        self._times = []
+
+    def _opens_turn(self, act: Act, before: Act) -> bool:
+        """One trace can hold a whole chat: the same agent is sent its own answer, and then a new question."""
+        prompt = act.prompt
+        if act.agent != before.agent or len(prompt) < 2 or prompt[-1].role != "user":
+            return False
+        return prompt[-2].role == "assistant" and prompt[-2].text.strip() == self.conversation.turn.output
+
+    def _note_times(self, spans: list[Span]) -> None:
+        self._times += [moment for span in spans if span.start and span.end for moment in (span.start, span.end)]
+        if self._times:
+            self._times = [min(self._times), max(self._times)]
+            self.conversation.turn.latency_ms = round((self._times[1] - self._times[0]) * 1000, 3)
+
+    def _caller(self, act: Act) -> Act | None:
+        """The tool inside which this happened. The span of a hand-off can enclose the next agent, and is none."""
+        tools = (self._tool_spans[span] for span in reversed(act.above) if span in self._tool_spans)
+        return next((tool for tool in tools if not TRANSFER.match(tool.span.tool_name)), None)
+
+    def _add(self, act: Act) -> bool:
+        conversation, span = self.conversation, act.span
+        steps, caller = conversation.turn.steps, self._caller(act)
+        before = len(steps)
+        if span.kind in ("model", "agent"):
+            conversation.declare(tool for one in (span, *act.echoes) for tool in one.declared_tools(act.agent))
+        if span.kind == "model":
+            self._add_model_call(act, caller)
+        elif span.kind == "retriever":
+            if all(outer.kind != "retriever" for outer in act.above):
+                steps.append(span.retrieval.model_copy(update={"agent": act.agent}))
+        elif span.kind == "tool" or self._is_untyped_tool(span):
+            self._add_tool(act, caller)
+        else:
+            return False
+        if caller:
+            conversation.delegated.update(map(id, steps[before:]))
+        return True
+
+    def _add_model_call(self, act: Act, caller: Act | None) -> None:
+        conversation = self.conversation
+        for result in _latest_results(act.prompt):
+            if result.call_id and (call := conversation.claim(result.call_id, result.name)):
+                conversation.answer(call, result)  # Its tool left no span.
+        if not caller and conversation.system_prompt is None:
+            conversation.system_prompt = next(
+                filter(None, (one.system_prompt for one in (act.span, *act.echoes))), None
+            )
+        for number, said in enumerate(act.reply or []):
+            if said.role in ("assistant", "tool"):
+                # What a model tells a tool, for a summary say, is not the agent's word.
+                text = "" if caller and caller.agent == act.agent else said.text
+                conversation.add(
+                    replace(said, text=text, agent=act.agent or said.agent, usage=None, is_item=number > 0)
+                )
+        if (usage := act.usage) or not act.span.error:
+            conversation.turn.usage.append(usage or Usage())
+
+    def _is_untyped_tool(self, span: Span) -> bool:
+        """Older tracers give a tool's span no type, only the name of a call that is waiting."""
+        if span.kind != "other" or not any(call.name == span.name for _, call in self.conversation.waiting):
+            return False
+        return all(child.kind != "tool" and child.name != span.name for child in span.children)
+
+    def _add_tool(self, act: Act, caller: Act | None) -> None:
+        conversation, span = self.conversation, act.span
+        if caller and caller.span.tool_name == span.tool_name and caller.agent == act.agent:
+            return  # A second instrumentation, such as an MCP server's.
+        self._tool_spans[span] = act
+        asked = span.call
+        call = conversation.claim(asked.id, asked.name, asked.arguments)
+        call = call or conversation.claim(None, asked.name, asked.arguments)
+        if call is None:
+            conversation.add(Said("assistant", calls=[asked], agent=act.agent))
+            call = conversation.waiting.pop()[1]
+        result, error = span.result, span.error
+        conversation.answer(call, Result(None, result.text or error, True) if error else result)
+
+    def _close(self, frame: list[Span], last_model: Act | None) -> None:
+        conversation = self.conversation
+        turn = conversation.turn
+        answer, said = next(filter(None, (span.answer for span in frame)), None), turn.output
+        # A graph can end on a reviewer's verdict or on code, so what it returned counts over its last model call.
+        if answer and not (said and (said in answer or answer in said or answer[0] in "{[<")):
+            agent = last_model.agent if last_model else None
+            conversation.add(Said("assistant", answer, agent=agent))
+        turn.error = next(filter(None, (span.error for span in reversed(frame))), None) if not answer else None
+        if last_model and not answer:
+            turn.error = turn.error or last_model.span.error
+        lacks_reply = last_model.reply is None if last_model else not turn.steps
+        if lacks_reply and not answer and not turn.error:
+            raise BadRecord(_NO_TEXT)
+
+
+def _question(work: list[Act]) -> str | None:
+    for act in work:
+        if found := next(filter(None, (span.question for span in act.above if span.kind != "tool")), None):
+            return found
+        if act.span.kind == "model":
+            return last_question(act.prompt)
+    return None
+
+
+def _is_exchange(span: Span) -> bool:
+    return span.kind == "other" and bool(span.question and (span.answer or span.error))
+
+
+def _latest_results(prompt: list[Said]) -> list[Result]:
+    """The results that the model had not seen before."""
+    latest = takewhile(lambda said: said.role == "tool", reversed(prompt))
+    return [result for said in latest for result in said.results]
+
+
+def _started(acts: list[Act]) -> float:
+    return min((act.span.start for act in acts if act.span.start), default=0.0)
+
+
+def _label(attributes: dict[str, object], name: str) -> object:
+    stated = first(attributes, name)
+    return metadata_value(attributes, name) if stated is None else stated
+
+
+def _adapter(fragments: list[Fragment]) -> str:
+    if any("logged_at" in one for one in fragments):
+        return "agentcore"
+    sources = {one.get("source", "otel") for one in fragments} - {"otel"}
+    attributes = [one.get("attributes", {}) for one in fragments]
+    if sources or any("langfuse.observation.type" in one for one in attributes):
+        return min(sources, default="langfuse")
+    if any(first(one, "gen_ai.system", "gen_ai.provider.name") == "strands-agents" for one in attributes):
+        return "strands"
+    return "openinference" if any("openinference.span.kind" in one for one in attributes) else "otel"
