@@ -30,9 +30,9 @@ _SAYINGS: dict[FaultKind, str] = {
     "wrong_argument": "{tool} is given a wrong {argument}",
     "changed_argument": "{tool} is given another {argument} than before, and scores fall,",
     "invalid": "{tool} is called in a way that its schema does not allow",
-    "missed": "{tool} is newly missed",
-    "failing": "{tool} newly fails",
-    "added": "{tool} is newly added",
+    "missed": "A call to {tool} is newly missed",
+    "failing": "A call to {tool} newly fails",
+    "added": "A call to {tool} is newly added",
 }
 
 
@@ -71,6 +71,12 @@ class _Group(NamedTuple):
     candidate: list[_Conduct]
 
 
+class _Scope(NamedTuple):
+    examined: int
+    total: int
+    paired: bool
+
+
 @dataclass
 class _Sightings:
     tallies: list[Tally] = field(default_factory=list)
@@ -88,21 +94,21 @@ def failure_patterns(store: Store, baseline: Run, candidate: Run) -> list[Failur
 
 def patterns_between(baseline: RunReader, candidate: RunReader) -> list[FailurePattern]:
     changes = score_changes(baseline, candidate)
+    ignored = baseline.ignored_tools | candidate.ignored_tools
     named = baseline.run.has_case_ids or candidate.run.has_case_ids
     if named or 2 * len(changes) >= min(len(baseline.case_ids), len(candidate.case_ids)):
-        groups = _paired_groups(baseline, candidate, changes)
-        examined, total, unit = len(groups), len(changes), "cases"
+        groups = _paired_groups(baseline, candidate, changes, ignored)
+        scope = _Scope(len(groups), len(changes), paired=True)
         sightings = _sightings(groups) | _changed_arguments(groups, changes)
     else:
-        group = _Group(*(_live_sample(one, candidate.ignored_tools) for one in (baseline, candidate)))
-        examined, total, unit = len(group.candidate), candidate.run.counts.traces, "conversations"
+        group = _Group(_live_sample(baseline, ignored), _live_sample(candidate, ignored))
+        scope = _Scope(len(group.candidate), candidate.run.counts.traces, paired=False)
         sightings = _sightings([group])
     evidence = {fault: weigh(seen.tallies) for fault, seen in sightings.items()}
     found = [fault for fault in beyond_chance(evidence, _ALPHA) if sightings[fault].excess > 0]
     # Among equals, a cause (a wrong argument) comes before its effect (a failing call).
     found.sort(key=lambda fault: (-round(sightings[fault].excess, 6), get_args(FaultKind).index(fault.kind), fault))
-    scope = f"{examined:,} {unit}" if examined == total else f"{examined:,} examined {unit} (out of {total:,})"
-    return [_pattern(fault, sightings[fault], evidence[fault].p_value, examined, scope) for fault in found]
+    return [_pattern(fault, sightings[fault], evidence[fault].p_value, scope) for fault in found]
 
 
 def score_changes(baseline: RunReader, candidate: RunReader) -> dict[str, float]:
@@ -120,7 +126,9 @@ def score_changes(baseline: RunReader, candidate: RunReader) -> dict[str, float]
     return {candidate.case_ids[number]: change for number, change in zip(after.tolist(), changes.tolist(), strict=True)}
 
 
-def _paired_groups(baseline: RunReader, candidate: RunReader, changes: dict[str, float]) -> list[_Group]:
+def _paired_groups(
+    baseline: RunReader, candidate: RunReader, changes: dict[str, float], ignored: Collection[str]
+) -> list[_Group]:
     # Cases that moved come first, whichever way they moved: favouring the worse ones would make patterns of noise.
     likeliest = sorted(changes, key=lambda case_id: (not changes[case_id], crc32(case_id.encode())))[:MOST_TRACES]
     trials = [reader.positions_by_case(likeliest) for reader in (baseline, candidate)]
@@ -130,7 +138,6 @@ def _paired_groups(baseline: RunReader, candidate: RunReader, changes: dict[str,
             break
         for positions, by_case in zip(chosen, trials, strict=True):
             positions += by_case[case_id][:_MOST_TRIALS]
-    ignored = baseline.ignored_tools | candidate.ignored_tools
     groups: dict[str, _Group] = defaultdict(lambda: _Group([], []))
     # Both versions answer to the same expectations, so that a corrected dataset makes no pattern.
     cases: dict[str, Case | None] = {}
@@ -218,15 +225,19 @@ def _differing_arguments(group: _Group) -> Iterator[tuple[str, str]]:
             yield key
 
 
-def _pattern(fault: Fault, seen: _Sightings, p_value: float, examined: int, scope: str) -> FailurePattern:
+def _pattern(fault: Fault, seen: _Sightings, p_value: float, scope: _Scope) -> FailurePattern:
     saying = _SAYINGS[fault.kind].format(tool=fault.tool, argument=fault.argument)
-    if scope.count("conversations"):
-        [tally] = seen.tallies
-        text = f"{saying} in {tally.candidate_faulty:,} of {scope}"
-        text += f", against {tally.baseline_faulty:,} of {tally.baseline:,} in the baseline."
-    else:
-        text = f"{saying} in {len(seen.examples):,} of {scope}"
+    noun = "cases" if scope.paired else "conversations"
+    among = f"{scope.examined:,} {noun}"
+    if scope.examined < scope.total:
+        among = f"the {among} examined, out of {scope.total:,}"
+    if scope.paired:
+        text = f"{saying} in {len(seen.examples):,} of {among}"
         text += f" (the reverse in {seen.fixed:,})." if seen.fixed else "."
+    else:
+        [tally] = seen.tallies
+        text = f"{saying} in {tally.candidate_faulty:,} of {among}"
+        text += f", against {tally.baseline_faulty:,} of {tally.baseline:,} in the baseline."
     example = next(iter(seen.examples.values()), None)
     return FailurePattern(
         kind=fault.kind,
@@ -235,7 +246,7 @@ def _pattern(fault: Fault, seen: _Sightings, p_value: float, examined: int, scop
         text=text,
         cases=list(seen.examples),
         fixed=seen.fixed,
-        examined=examined,
+        examined=scope.examined,
         example=example and example[:_EXAMPLE_LENGTH],
         p_value=float(f"{p_value:.6g}"),
     )

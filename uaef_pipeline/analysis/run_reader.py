@@ -101,10 +101,16 @@ class RunReader:
     def worst_positions(self, count: int) -> list[int]:
         """The lowest trial of each of the cases with the lowest quality scores. A flawless case is never among them."""
         quality = self.mean_scores(self.quality_metrics)
-        means = self.case_means(quality)
-        numbers = [number for number in np.argsort(means, kind="stable")[:count] if means[number] < 1 - ROUNDING]
+        return [position for position in self._lowest(quality, count) if quality[position] < 1 - ROUNDING]
+
+    def best_positions(self, count: int) -> list[int]:
+        return self._lowest(-self.mean_scores(self.quality_metrics), count)
+
+    def _lowest(self, by_position: Floats, count: int) -> list[int]:
+        means = self.case_means(by_position)
+        numbers = [number for number in np.argsort(means, kind="stable")[:count] if not np.isnan(means[number])]
         trials = [np.flatnonzero(self.case_numbers == number) for number in numbers]
-        return [int(positions[np.nanargmin(quality[positions])]) for positions in trials]
+        return [int(positions[np.nanargmin(by_position[positions])]) for positions in trials]
 
     def positions_by_case(self, case_ids: Collection[str]) -> dict[str, list[int]]:
         """The trials of those of the cases that the run has."""

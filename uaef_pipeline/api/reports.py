@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from uaef_pipeline.analysis import patterns
+from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.api.runs import Folder
 from uaef_pipeline.model.comparison import Comparisons
-from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
 from uaef_pipeline.reports.junit import comparisons_junit
 from uaef_pipeline.reports.markdown import comparisons_markdown
 from uaef_pipeline.reports.pages import comparison_page, run_page
+from uaef_pipeline.table_files import replacing
 
 
 def write_report(
@@ -17,8 +18,6 @@ def write_report(
 ) -> Path:
     """Write a run's report or, given a baseline, the report of their comparison. This is `uaef report`."""
     if baseline is not None:
-        from uaef_pipeline.api.compare import compare_runs
-
         comparisons = compare_runs(baseline, run_reference, project_dir=project_dir)
         return write_comparison_html(comparisons, to, project_dir=project_dir)
     store = Project.open(project_dir).store
@@ -51,12 +50,6 @@ def failure_patterns(baseline: str, candidate: str, *, project_dir: Folder = Non
 
 
 def _write(to: str | Path, text: str) -> Path:
-    path = Path(to)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror}. Name a file in a folder that you may write to."
-        ) from None
-    return path
+    with replacing(Path(to)) as partial:
+        partial.write_bytes(text.encode())
+    return Path(to)

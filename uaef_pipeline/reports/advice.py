@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from uaef_pipeline.analysis.assessment import ROUNDING
+from uaef_pipeline.analysis.gate import describe_floor
 from uaef_pipeline.model.calibration import StoredCalibration
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.reports.run_statistics import Instability, Slices
-from uaef_pipeline.reports.wording import counted, missed_floor, number, title
+from uaef_pipeline.reports.wording import counted, number, title
 
 _WIDE_INTERVAL = 0.3
 
@@ -27,7 +28,7 @@ def run_headline(run: Run) -> str:
     if run.missed_floors:
         more = len(run.missed_floors) - 1
         others = f" It missed {counted(more, 'more floor')}." if more else ""
-        return f"{name} did not pass on {run.dataset}: {missed_floor(run.missed_floors[0])}{others}"
+        return f"{name} did not pass on {run.dataset}: {describe_floor(run.missed_floors[0])}{others}"
     cause = f"{counted(errors, 'score')} ended in an error" if errors else "nothing could be scored"
     return f"{name} did not pass on {run.dataset}: {cause}."
 
@@ -61,7 +62,8 @@ def _weakest(run: Run) -> Iterator[Advice]:
         return
     means = {name: one.mean for name, one in run.metrics.items() if one.dimension == weakest and one.mean is not None}
     lowest = min(means, key=means.__getitem__)
-    text = f"It scores {number(dimensions[weakest])}. Its lowest metric is {lowest}, at {number(means[lowest])}."
+    text = f"It scores {number(dimensions[weakest])}"
+    text += f". Its lowest metric is {lowest}, at {number(means[lowest])}." if len(means) > 1 else f", from {lowest}."
     yield Advice(f"Weakest dimension: {title(weakest)}", f"{text} Start with the worst cases.", "worst")
 
 

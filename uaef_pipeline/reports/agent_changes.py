@@ -94,7 +94,7 @@ def _tool_name(tool: JsonValue) -> str:
 
 
 def _evaluation(run: Run) -> dict[str, str | None]:
-    dataset = run.cases and f"{run.cases.source.path} ({run.cases.source.sha256[:12]})"
+    dataset = f"{run.cases.source.path} ({run.cases.source.sha256[:12]})" if run.cases else None
     return {"Dataset file": dataset, "Project commit": run.project_commit, **dict(_flattened("settings", run.config))}
 
 

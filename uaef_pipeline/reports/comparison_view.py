@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import accumulate, chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,16 @@ from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
 from uaef_pipeline.model.comparison import Comparison, MetricComparison
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.reports.agent_changes import AgentChanges, agent_changes
-from uaef_pipeline.reports.conversation import Conversation, load_conversations
-from uaef_pipeline.reports.run_view import dimension_order
+from uaef_pipeline.reports.conversation import BRIEF, Conversation, load_conversations
+from uaef_pipeline.reports.run_view import WORST_CASES, dimension_order
 from uaef_pipeline.store.store import Store
 
-BROKEN_CASES = 10
+BROKEN_CASES = 20
+_LEAST_BROKEN_CASES = 5
+# Long conversations leave room for fewer cases.
+_MOST_MOMENTS = 800
 _CASES_PER_PATTERN = 2
+_ILLUSTRATED_PATTERNS = 5
 
 
 class CasePair(NamedTuple):
@@ -97,14 +101,14 @@ def comparison_view(store: Store, comparison: Comparison, *, broken_cases: int =
     old, new = (RunReader(store, store.runs.get(run_id)) for run_id in (comparison.baseline, comparison.candidate))
     patterns = patterns_between(old, new)
     changes = score_changes(old, new) if comparison.paired else {}
-    broken = case_pairs(old, new, _broken_case_ids(comparison, patterns, changes)[:broken_cases])
+    broken = _fitting(case_pairs(old, new, _broken_case_ids(comparison, patterns, changes)[:broken_cases]))
     # A prompt may hold a case's own details, so the same case speaks for both agents where they share one.
     shown = broken or case_pairs(old, new, list(changes)[:1])
     if shown:
         examples = shown[0].baseline.trace, shown[0].candidate.trace
     else:
         examples = next(old.samples([0]))[1].trace, next(new.samples([0]))[1].trace
-    worst = [] if comparison.paired else load_conversations(new, new.worst_positions(broken_cases))
+    worst = [] if comparison.paired else load_conversations(new, new.worst_positions(min(broken_cases, WORST_CASES)))
     return ComparisonView(
         comparison, old.run, new.run, patterns, agent_changes(old.run, new.run, examples), broken, worst
     )
@@ -124,6 +128,11 @@ def case_pairs(baseline: RunReader, candidate: RunReader, case_ids: Sequence[str
     ]
 
 
+def _fitting(pairs: list[CasePair]) -> list[CasePair]:
+    sizes = accumulate(len(pair.baseline.moments(BRIEF)) + len(pair.candidate.moments(BRIEF)) for pair in pairs)
+    return pairs[: max(_LEAST_BROKEN_CASES, sum(size <= _MOST_MOMENTS for size in sizes))]
+
+
 def _broken_case_ids(comparison: Comparison, patterns: list[FailurePattern], changes: dict[str, float]) -> list[str]:
     """Examples of each pattern, then of each metric that blocks the gate, then the largest falls."""
     worse = sorted((case_id for case_id, change in changes.items() if change < 0), key=changes.__getitem__)
@@ -131,8 +140,12 @@ def _broken_case_ids(comparison: Comparison, patterns: list[FailurePattern], cha
         sorted((case_id for case_id in pattern.cases if changes.get(case_id, 0) < 0), key=changes.__getitem__)
         for pattern in patterns
     ]
-    of_metrics = [metric.worse_cases for metric in comparison.metrics.values() if metric.blocks]
-    in_turn = chain.from_iterable(zip_longest(*(cases[:_CASES_PER_PATTERN] for cases in of_patterns)))
-    left_out = {None, *comparison.changed_cases}
-    ordered = dict.fromkeys(chain(in_turn, chain.from_iterable(zip_longest(*of_metrics)), worse))
-    return [case_id for case_id in ordered if case_id not in left_out and case_id in changes]
+    examples = _in_turn([cases[:_CASES_PER_PATTERN] for cases in of_patterns[:_ILLUSTRATED_PATTERNS]])
+    of_metrics = _in_turn([metric.worse_cases for metric in comparison.metrics.values() if metric.blocks])
+    left_out = set(comparison.changed_cases)
+    ordered = dict.fromkeys(chain(examples, of_metrics, worse))
+    return [case_id for case_id in ordered if case_id in changes and case_id not in left_out]
+
+
+def _in_turn(lists: list[list[str]]) -> list[str]:
+    return [item for items in zip_longest(*lists) for item in items if item is not None]

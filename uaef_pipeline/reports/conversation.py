@@ -58,7 +58,16 @@ class Conversation:
     def scores(self, turn: int | None = None) -> list[ScoreRow]:
         """The conversation's scores, or one turn's: errors, then the lowest, with performance and the skipped last."""
         rows = (row for row in self.rows if row.turn == turn)
-        return sorted(rows, key=lambda row: (row.status == "skipped", row.dimension == "performance", row.score or 0))
+        return sorted(
+            rows,
+            key=lambda row: (
+                row.status == "skipped",
+                row.status != "error",
+                row.dimension == "performance",
+                row.score or 0,
+                row.dimension != "recorded",
+            ),
+        )
 
     @property
     def expects_calls(self) -> bool:

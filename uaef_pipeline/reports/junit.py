@@ -3,7 +3,9 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from uaef_pipeline.analysis.gate import describe_floor
 from uaef_pipeline.model.comparison import Comparison, Comparisons, MetricComparison
+from uaef_pipeline.model.run import MissedFloor
 from uaef_pipeline.reports import wording
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -26,21 +28,21 @@ def _suite(comparison: Comparison) -> Element:
     def test_case(name: str, group: str) -> Element:
         return SubElement(suite, "testcase", name=name, classname=f"{comparison.candidate_label}.{group}", time="0")
 
-    floors = {floor.name: wording.missed_floor(floor) for floor in comparison.missed_floors if floor.set_by_user}
+    floors = {floor.name: floor for floor in comparison.missed_floors}
     for name, metric in comparison.metrics.items():
         case, account = test_case(name, metric.dimension), _account(metric)
         if metric.blocks and metric.verdict == "regression":
-            _mark(case, "failure", "regression", f"{account} {floors.pop(name, '')}".strip(), _worse_cases(metric))
+            _mark(case, "failure", "regression", account, _worse_cases(metric))
         elif name in floors:
-            _mark(case, "failure", "floor", floors.pop(name), account)
+            _mark_floor(case, floors[name], account)
         elif metric.blocks:
             _mark(case, "error", metric.verdict, account, _worse_cases(metric))
         elif metric.verdict == "not_comparable":
             SubElement(case, "skipped", message=account)
         else:
             SubElement(case, "system-out").text = account
-    for name, message in floors.items():
-        _mark(test_case(name, "floors"), "failure", "floor", message, "")
+    for name in sorted(floors.keys() - comparison.metrics.keys()):
+        _mark_floor(test_case(name, "floors"), floors[name], "")
     tag = "failure" if comparison.outcome == "fail" else "error"
     if comparison.outcome != "pass" and suite.find(f"*/{tag}") is None:
         # Lost cases, or nothing to compare: no metric is to blame, yet the file must not look green.
@@ -51,6 +53,10 @@ def _suite(comparison: Comparison) -> Element:
 
 def _mark(case: Element, tag: str, kind: str, message: str, detail: str) -> None:
     SubElement(case, tag, type=kind, message=message).text = f"{message}\n{detail}".strip()
+
+
+def _mark_floor(case: Element, floor: MissedFloor, detail: str) -> None:
+    _mark(case, "error" if floor.mean is None else "failure", "floor", describe_floor(floor), detail)
 
 
 def _account(metric: MetricComparison) -> str:

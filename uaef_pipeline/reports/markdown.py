@@ -10,8 +10,9 @@ from uaef_pipeline.reports import wording
 _OUTCOMES = {"pass": "✅ Pass", "inconclusive": "⚠️ Inconclusive", "fail": "❌ Fail"}
 _MOST_LISTED = 10
 _LONGEST_CODE = 200
-_TOKEN = re.compile(r"`([^`]+)`|(\S*[^\s.,;:]|\S+)([.,;:]*)")
-_PLAIN_WORD = re.compile(r"\(?[+\-−]?[^\W_]+(?:[-'’][^\W_]+|[.,]\d+)*%?\)?|=")
+_TOKEN = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]*)(?=\s|$)")
+# GitHub links "GH-12" to an issue.
+_PLAIN_WORD = re.compile(r"\(?[+\-−]?(?!(?i:gh)-\d)[^\W_]+(?:[-'’][^\W_]+|(?<=\d)[.,]\d+)*%?\)?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -31,19 +32,10 @@ def code(text: str) -> str:
 
 def sentence(text: str) -> str:
     """Plain words stay as they are, and everything else becomes code."""
-
-    def safe(token: re.Match[str]) -> str:
-        quoted, word, punctuation = token.groups()
-        return code(quoted) if quoted else (word if _PLAIN_WORD.fullmatch(word) else code(word)) + punctuation
-
-    text = _CONTROL.sub(" ", text)
-    parts, end = [], 0
-    for token in _TOKEN.finditer(text):
-        # Two code spans that touch would read as one longer fence.
-        touches = token.start() == end and not re.fullmatch(r"[.,;:]+", token[0])
-        parts.append(token[0] if token.start() == end and not touches and parts else " " + safe(token))
-        end = token.end()
-    return "".join(parts).strip()
+    return " ".join(
+        (word if _PLAIN_WORD.fullmatch(word) else code(quoted or word)) + punctuation
+        for quoted, word, punctuation in _TOKEN.findall(_CONTROL.sub(" ", text))
+    )
 
 
 def _blocks(comparison: Comparison, patterns: Sequence[FailurePattern]) -> Iterator[str]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.analysis.summary import Floats, exact_mean, interval
+from uaef_pipeline.analysis.verdicts import RAW_MEASURES
 
 BINS = 10
 LEAST_CASES = 10
@@ -20,7 +21,6 @@ _MOST_CORRELATED_CASES = 20_000
 _MOST_TAGS = 20
 _MOST_SLICED = 6
 _FENCE = 3
-_UNITS = {"latency_score": "ms", "token_efficiency": "tokens", "cost_efficiency": "USD", "throughput": "tokens/s"}
 
 
 class Outliers(NamedTuple):
@@ -66,7 +66,7 @@ class Instability(NamedTuple):
 
 def unit_of(metric: str) -> str | None:
     """Of the raw measure behind a performance score."""
-    return _UNITS.get(metric)
+    return RAW_MEASURES[metric][0] if metric in RAW_MEASURES else None
 
 
 def histogram(scores: Floats) -> list[int]:
@@ -89,7 +89,7 @@ def outliers(reader: RunReader, metric: str) -> Outliers | None:
         if not unit:
             return None
         spread = median / _FENCE
-    beyond = values - high if unit and metric != "throughput" else low - values
+    beyond = values - high if unit and RAW_MEASURES[metric][1] else low - values
     far = np.flatnonzero(beyond > _FENCE * spread + ROUNDING)
     furthest = far[np.argsort(-beyond[far], kind="stable")[:_MOST_OUTLIERS]].tolist()
     listed = [(reader.case_at(position), float(values[position])) for position in furthest]

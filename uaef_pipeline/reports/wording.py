@@ -4,23 +4,26 @@ import math
 
 from uaef_pipeline.analysis.call_lineup import Fault
 from uaef_pipeline.model.comparison import MetricComparison
-from uaef_pipeline.model.run import MissedFloor
 
 ABSENT = "–"
 _VERDICT_ORDER = ("regression", "inconclusive", "not_comparable", "improvement", "unchanged")
 
 
-def number(value: float | None, unit: str | None = None) -> str:
-    """A score to three places; a measure to about three digits, with its unit."""
+def figure(value: float | None, unit: str | None = None) -> str:
+    """A score to three places; a measure, which has a unit, to about three digits."""
     if value is None:
         return ABSENT
-    places = max(0, 2 - math.floor(math.log10(abs(value)))) if unit and value else 0 if unit else 3
-    text = f"{round(value, places) + 0.0:,.{places}f}".replace("-", "−")
-    return f"{text} {unit}" if unit else text
+    places = 3 if unit is None else max(0, 2 - math.floor(math.log10(abs(value) or 100)))
+    return f"{round(value, places) + 0.0:,.{places}f}".replace("-", "−")
+
+
+def number(value: float | None, unit: str | None = None) -> str:
+    return figure(value, unit) + (f" {unit}" if unit and value is not None else "")
 
 
 def signed(value: float | None, unit: str | None = None) -> str:
-    return ("+" if value and value > 0 else "") + number(value, unit)
+    text = figure(value, unit)
+    return f"+{text}" if value and value > 0 and text.strip("0.") else text
 
 
 def percent(value: float | None) -> str:
@@ -58,12 +61,6 @@ def change(metric: MetricComparison) -> str:
 
 def change_interval(metric: MetricComparison) -> str:
     return " to ".join(signed(end, metric.unit) for end in metric.ci) if metric.ci else ABSENT
-
-
-def missed_floor(floor: MissedFloor) -> str:
-    if floor.mean is None:
-        return f"{floor.name} has a floor of {floor.floor:g} but was not scored."
-    return f"{floor.name} is {number(floor.mean)}, under its floor of {floor.floor:g}."
 
 
 def tone(metric: MetricComparison) -> str:
