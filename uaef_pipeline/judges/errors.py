@@ -11,6 +11,10 @@ class JudgingStopped(UserError):
     """Going on would be useless or too dear. The verdicts so far are kept."""
 
 
+class OverBudget(JudgingStopped):
+    """Unlike an outage, this does not pass by itself."""
+
+
 class JudgeError(Exception):
     """One score cannot be had. The message becomes its reason."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from uaef_pipeline.judges.errors import JudgingStopped
+from uaef_pipeline.judges.errors import JudgingStopped, OverBudget
 from uaef_pipeline.metrics.prices import cost_of
 from uaef_pipeline.model.judging import JudgingUsage, ServiceUsage
 from uaef_pipeline.model.settings.judges import BudgetSettings, DecisionModelSettings, JudgeSettings
@@ -116,8 +116,8 @@ class Meter:
         return cost
 
 
-def _over_budget(limit: str) -> JudgingStopped:
-    return JudgingStopped(
+def _over_budget(limit: str) -> OverBudget:
+    return OverBudget(
         f"Judging stopped at its budget of {limit}. The verdicts so far are kept: "
         "run again to go on from there, or raise `budget` in uaef.yaml."
     )

@@ -16,7 +16,7 @@ from uaef_pipeline.judges.verdict_cache import StoredVerdict, VerdictCache
 from uaef_pipeline.judges.verdicts import parse_reply
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.judging import JudgingUsage
-from uaef_pipeline.model.settings.judges import DecisionModelSettings, JudgeSettings
+from uaef_pipeline.model.settings.judges import DecisionModelSettings, JudgeSettings, ServiceSettings
 from uaef_pipeline.project import Project
 
 if TYPE_CHECKING:
@@ -137,6 +137,12 @@ class JudgingSession:
 
         return (await self._cache.fetch(digest, charged)).content
 
+    def gate(self, service: str, settings: ServiceSettings) -> Gate:
+        """The service's one queue, which closes with the session. Messages about it start with `service`."""
+        if service not in self._gates:
+            self._gates[service] = Gate(service, settings)
+        return self._gates[service]
+
     @property
     def llm_service(self) -> Service:
         return Service(self._llm_settings.model, self._llm_settings)
@@ -213,11 +219,9 @@ class JudgingSession:
     async def _send(
         self, settings: JudgeSettings | DecisionModelSettings, expected: Tokens, call: Callable[[], Awaitable[Reply]]
     ) -> Reply:
-        name = settings.model
-        if name not in self._gates:
-            role = "judge" if isinstance(settings, JudgeSettings) else "decision model"
-            self._gates[name] = Gate(f"The {role} {name}", settings)
-        return await self._gates[name].send(partial(self._meter.charge, Service(name, settings), expected, call))
+        role = "judge" if isinstance(settings, JudgeSettings) else "decision model"
+        charged = partial(self._meter.charge, Service(settings.model, settings), expected, call)
+        return await self.gate(f"The {role} {settings.model}", settings).send(charged)
 
     def _refuse_in_dry_run(self, service: Service, expected: Tokens, digest: str) -> None:
         if self.dry_run:

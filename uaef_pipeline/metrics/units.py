@@ -1,5 +1,8 @@
 """Which parts of a conversation a metric scores, and how their scores become the trace's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace, Turn, TurnFacts
 
 NOT_STATED = CaseTurn()
+_only_turn: ContextVar[int | None] = ContextVar("only_turn", default=None)
 
 
 class Unit(NamedTuple):
@@ -16,6 +20,16 @@ class Unit(NamedTuple):
     """The turn's number from 1, or None for a whole conversation."""
     turn: Turn
     expected: CaseTurn
+
+
+@contextmanager
+def only_turn(number: int) -> Iterator[None]:
+    """Within it, metrics that score turns score this one alone; the earlier turns are still their context."""
+    token = _only_turn.set(number)
+    try:
+        yield
+    finally:
+        _only_turn.reset(token)
 
 
 def units_of(trace: AgentTrace, case: Case | None, *, per_turn: bool, labelled: bool) -> list[Unit]:
@@ -30,7 +44,9 @@ def units_of(trace: AgentTrace, case: Case | None, *, per_turn: bool, labelled: 
         unreached = Turn(input=row.input, error="the conversation ended before this turn")
         unreached.facts = TurnFacts() if trace.key_fingerprint else None
         units.append(Unit(index + 1, unreached, row))
-    return [units[0]._replace(number=None)] if len(units) == 1 else units
+    if len(units) == 1:
+        return [units[0]._replace(number=None)]
+    return units if (only := _only_turn.get()) is None else [unit for unit in units if unit.number == only]
 
 
 def _rows_by_turn(trace: AgentTrace, case: Case) -> dict[int, CaseTurn]:

@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.settings.automation import AutomationKeys
 from uaef_pipeline.model.settings.inputs import InputKeys
+from uaef_pipeline.model.settings.integrations import OPERATIONAL_INTEGRATION_KEYS, IntegrationKeys
 from uaef_pipeline.model.settings.judges import OPERATIONAL_JUDGE_KEYS, JudgeKeys
 from uaef_pipeline.model.settings.privacy import PrivacyKeys
 from uaef_pipeline.model.settings.scoring import ScoringKeys
@@ -14,14 +15,18 @@ from uaef_pipeline.model.settings.sources import SourceKeys
 from uaef_pipeline.model.settings.storage import StorageKeys
 
 
-class Settings(AutomationKeys, StorageKeys, SourceKeys, JudgeKeys, PrivacyKeys, InputKeys, ScoringKeys):
+class Settings(
+    AutomationKeys, StorageKeys, SourceKeys, IntegrationKeys, JudgeKeys, PrivacyKeys, InputKeys, ScoringKeys
+):
     # These say where and when work is done, never what comes of it.
     OPERATIONAL: ClassVar = (AutomationKeys, StorageKeys, SourceKeys)
 
     def snapshot(self) -> dict[str, JsonValue]:
         """The settings that can change a result, as a run keeps them."""
         left_out = {name: True for topic in self.OPERATIONAL for name in topic.model_fields}
-        return self.model_dump(mode="json", exclude={**left_out, **OPERATIONAL_JUDGE_KEYS})
+        return self.model_dump(
+            mode="json", exclude={**left_out, **OPERATIONAL_JUDGE_KEYS, **OPERATIONAL_INTEGRATION_KEYS}
+        )
 
     @property
     def config_hash(self) -> str:

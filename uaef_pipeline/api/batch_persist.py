@@ -1,0 +1,77 @@
+"""`batch_evaluate(persist=True)`: objects in memory go through the same pipeline as files."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from uaef_pipeline.api import runs
+from uaef_pipeline.api.batch_result import BatchResult
+from uaef_pipeline.api.datasets import read_dataset
+from uaef_pipeline.api.evaluate import EvaluationResult
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.judging import JudgingUsage
+from uaef_pipeline.model.names import checked_name
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.score import Score
+from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.project import Project
+from uaef_pipeline.store.contents import RunContents
+
+
+def persisted(
+    project: Project,
+    traces: str | Path | Iterable[AgentTrace],
+    dataset: str | Path | Iterable[Any] | None,
+    dataset_name: str | None,
+    **options: Any,
+) -> BatchResult:
+    """Unscrubbed text waits in a folder that only its owner can read, and that goes when the run ends."""
+    with TemporaryDirectory(prefix="uaef-") as private:
+        if not isinstance(traces, str | Path):
+            traces = _written(Path(private, "in-memory.traces.jsonl"), map(_record, traces))
+        if dataset is not None and (dataset_name or not isinstance(dataset, str | Path)):
+            name = checked_name(dataset_name or "default", "a dataset")
+            rows = (row for case in read_dataset(dataset) for row in _rows(case))
+            dataset = _written(Path(private, f"{name}.jsonl"), rows)
+        run = runs.run(traces, dataset=dataset or dataset_name, project_dir=project.root, **options)
+    specs = {name: scores.spec for name, scores in run.scores.items()}
+    judging = JudgingUsage.model_validate(run.judging) if run.judging else None
+    return BatchResult(_results(project, run), specs, project.settings.thresholds, run.counts.unmatched, judging, run)
+
+
+def _written(path: Path, records: Iterable[object]) -> Path:
+    with path.open("wb") as file:
+        file.writelines(to_json(record, exclude_none=True) + b"\n" for record in records)
+    return path
+
+
+def _record(trace: AgentTrace) -> AgentTrace:
+    return trace if trace.adapter else trace.model_copy(update={"adapter": "canonical"})
+
+
+def _rows(case: Case) -> Iterator[dict[str, object]]:
+    shared = case.model_dump(exclude={"turns"}, exclude_defaults=True)
+    for number, turn in enumerate(case.turns, 1):
+        row = {"question": turn.input, "answer": turn.expected_output, "context": turn.context}
+        turn_id = turn.turn_id or (str(number) if case.is_per_turn else None)
+        yield {**shared, **row, "turn_id": turn_id, "expected_tool_calls": turn.expected_tool_calls}
+
+
+def _results(project: Project, run: Run) -> list[EvaluationResult]:
+    specs, floors = {name: scores.spec for name, scores in run.scores.items()}, project.settings.thresholds
+    results: dict[str, EvaluationResult] = {}
+    for row in (row for table in RunContents(project.store, run).score_tables() for row in table.to_pylist()):
+        trace_id = row["trace_id"]
+        if trace_id not in results:
+            results[trace_id] = EvaluationResult(trace_id, row["case_id"], {}, specs, floors, row["trial"])
+        fields = {name: row[name] for name in ("score", "reason", "value", "status", "evidence", "judge_model")}
+        score, scores = Score(**fields, details=row["details"] and from_json(row["details"])), results[trace_id].scores
+        if row["turn"] is None:
+            scores[row["metric"]] = score
+        else:
+            whole = scores[row["metric"]]
+            whole.turns = (whole.turns or {}) | {row["turn"]: score}
+    return list(results.values())
