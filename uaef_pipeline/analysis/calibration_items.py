@@ -99,7 +99,7 @@ def _lookup(index: dict[str, list[Item]], name: str) -> list[Item]:
 
 def _decision(details: str | None) -> Decision | None:
     match json.loads(details or "{}"):
-        case {"decision": {"score": score, "confidence": confidence}}:
+        case {"decision_score": score, "confidence": confidence}:
             return Decision(score, confidence)
     return None
 

@@ -1,0 +1,1 @@
+"""Other evaluators as metrics, and these metrics as an evaluator for others."""
