@@ -5,22 +5,31 @@ from typing import Any
 
 # A name is imported on first use, so that no caller pays for parts it does not touch.
 _PUBLIC = {
+    "api.audit": "lineage lineage_differences read_log runs_using sql verify",
+    "api.batch": "BatchResult batch_evaluate",
+    "api.calibration": "calibrate sample_for_labelling",
+    "api.catalog": "list_metrics",
+    "api.compare": "compare_runs",
+    "api.datasets": "read_dataset",
     "api.evaluate": "EvaluationResult evaluate",
     "api.export": "export_run",
-    "api.runs": "get_comparison get_run list_runs run set_baseline",
+    "api.insights": "generate_insights",
+    "api.inspect": "inspect",
+    "api.online": "OnlineEvaluator",
+    "api.privacy": "PIIDetector",
+    "api.reevaluate": "reevaluate",
+    "api.reports": "failure_patterns write_comparison_html write_junit write_markdown write_report",
+    "api.runs": "estimate_run get_comparison get_run list_runs run set_baseline",
+    "api.sources": "invoke pull",
+    "api.start": "init_project run_demo",
+    "api.storage": "copy_runs delete_run erase rebuild_index",
+    "api.traces": "get_adapter read_traces register_adapter",
     "metrics.definition": "metric",
     "model.case": "Case CaseTurn ExpectedCall",
     "model.errors": "UserError",
     "model.run": "Run",
     "model.score": "Score",
     "model.trace": "AgentTrace Handoff Message Reasoning Retrieval ToolCall Turn Usage",
-    # The contract's remaining names
-    "api.batch": "batch_evaluate",
-    "api.compare": "compare_runs",
-    "api.datasets": "read_dataset",
-    "api.online": "OnlineEvaluator",
-    "api.privacy": "PIIDetector",
-    "api.traces": "get_adapter read_traces",
 }
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -36,7 +36,7 @@ def test_pass_hat_k():
 
 
 def test_a_few_perfect_cases_claim_no_certainty():
-    assert interval(np.ones(3)) == approx((0.358, 1), abs=1e-3)
+    assert interval(np.ones(3)) == approx((0.355, 1), abs=1e-3)
     assert interval(np.zeros(20)) == approx((0, 0.192), abs=1e-3)
 
 

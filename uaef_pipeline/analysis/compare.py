@@ -62,6 +62,7 @@ def compare(
         Comparison(
             baseline=before.run_id,
             candidate=after.run_id,
+            pooled=[one.run.run_id for one in baselines[1:]],
             baseline_label=before.label,
             candidate_label=after.label,
             outcome="inconclusive",

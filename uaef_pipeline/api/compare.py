@@ -10,7 +10,7 @@ from uaef_pipeline.model.comparison import Comparison, Comparisons, Outcome
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import Run, RunSummary
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.compare import baseline_for, compare_pair
+from uaef_pipeline.stages.compare import baseline_ids, baselines_for, compare_pair
 
 RunReference = str | RunSummary
 _NOTHING_TO_GATE = (
@@ -35,13 +35,14 @@ def compare_runs(
     first, *rest = (
         project.store.runs.get(one if isinstance(one, str) else one.run_id) for one in (baseline, *candidates)
     )
+    pooled: list[Run] = []
     if not rest:
-        own = baseline_for(project, first)
-        if own is None:
-            raise UserError(f"{first.label} is its experiment's baseline. Name a second run to compare with it.")
-        first, rest = own, [first]
+        own = baselines_for(project, first)
+        if not own:
+            raise UserError(f"{first.label} has no other run as its baseline. Name a second run to compare with it.")
+        first, pooled, rest = own[0], own[1:], [first]
     _check_setting_names(project, [first, *rest])
-    comparisons = [compare_pair(project, first, candidate) for candidate in rest]
+    comparisons = [compare_pair(project, first, candidate, pooled) for candidate in rest]
     outcome = worst_outcome(comparison.outcome for comparison in comparisons)
     return Comparisons(baseline=first.run_id, outcome=outcome, comparisons=comparisons)
 
@@ -67,12 +68,22 @@ def require_gate(experiment: str, baseline: str | None, *, project_dir: str | Pa
 
 
 def gate_run(
-    run: RunSummary, comparison: Comparison | None, *, project_dir: str | Path | None = None
+    run: RunSummary,
+    comparison: Comparison | None,
+    *,
+    baseline: str | None = None,
+    project_dir: str | Path | None = None,
 ) -> tuple[Outcome, list[str]]:
     """The gate's outcome and reasons, from the comparison or else from the user's floors. The decision is logged."""
     project = Project.open(project_dir)
+    baseline_id = project.store.runs.get(baseline).run_id if baseline else next(iter(baseline_ids(project, run)), None)
     if comparison:
         outcome, reasons = comparison.outcome, comparison.reasons
+    elif baseline_id not in (None, run.run_id):
+        outcome, reasons = (
+            "inconclusive",
+            [f"The comparison failed. `uaef compare {baseline_id} {run.run_id}` says why."],
+        )
     elif project.settings.thresholds:
         missed = missed_user_floors(run, project.settings.thresholds)
         outcome, reasons = floors_outcome(missed), [describe_floor(one) for one in missed]

@@ -2,57 +2,84 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from uaef_pipeline.model.plan import RunRequest
+from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.model.run import Experiment, Run, RunSummary
 from uaef_pipeline.project import Project
 
 if TYPE_CHECKING:
     from uaef_pipeline.model.comparison import Comparison
+    from uaef_pipeline.model.judging import Estimate
+    from uaef_pipeline.model.plan import RunRequest
 
 Folder = str | Path | None
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of `uaef run`, under the same names."""
+
+    metrics: Sequence[str] | None
+    preset: str | None
+    commit: str | None
+    design: str | Path | None
+    experiment: str | None
+    objective: str | None
+    format: str | None
+    columns: Mapping[str, str] | None
+    baseline: str | None
 
 
 def run(
     *paths: str | Path,
     agent_version: str,
     dataset: str | Path | None = None,
-    metrics: Sequence[str] | None = None,
-    preset: str | None = None,
-    commit: str | None = None,
-    design: str | Path | None = None,
-    experiment: str | None = None,
-    objective: str | None = None,
-    format: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    baseline: str | None = None,
     project_dir: Folder = None,
+    **options: Unpack[RunOptions],
 ) -> Run:
     """Evaluate files, folders or, with no path, the landing zone, and store the run. This is `uaef run`."""
+    return run_request(Project.open(project_dir), make_request(paths, agent_version, dataset, options))
+
+
+def estimate_run(
+    *paths: str | Path,
+    agent_version: str,
+    dataset: str | Path | None = None,
+    project_dir: Folder = None,
+    **options: Unpack[RunOptions],
+) -> "Estimate":
+    """The judge calls that `run` would make, and about what they would cost. This is `uaef run --dry-run`."""
+    from uaef_pipeline.api.estimate import estimate
+
+    return estimate(Project.open(project_dir), make_request(paths, agent_version, dataset, options))
+
+
+def make_request(
+    paths: Sequence[str | Path], agent_version: str, dataset: str | Path | None, options: RunOptions
+) -> "RunRequest":
+    """Paths become absolute, so that the request means the same wherever Dagster runs it."""
+    from uaef_pipeline.model.plan import RunRequest
     from uaef_pipeline.stages.plan import name_dataset
 
-    project = Project.open(project_dir)
+    if unknown := sorted(options.keys() - RunOptions.__optional_keys__):
+        raise UserError(f"There is no option {unknown[0]!r}.{did_you_mean(unknown[0], RunOptions.__optional_keys__)}")
     dataset_name, dataset_path = name_dataset(dataset)
-    request = RunRequest(
-        agent_version=agent_version,
-        dataset=dataset_name,
-        dataset_path=dataset_path,
-        paths=[str(path) if str(path).startswith("s3://") else str(Path(path).absolute()) for path in paths],
-        metrics=list(metrics) if metrics else None,
-        preset=preset,
-        commit=commit,
-        design=str(Path(design).absolute()) if design else None,
-        experiment=experiment,
-        objective=objective,
-        format=format,
-        columns=dict(columns or {}),
-        baseline=baseline,
+    design, metrics = options.get("design"), options.get("metrics")
+    return RunRequest.model_validate(
+        {
+            **options,
+            "agent_version": agent_version,
+            "dataset": dataset_name,
+            "dataset_path": dataset_path,
+            "paths": [str(path) if str(path).startswith("s3://") else str(Path(path).absolute()) for path in paths],
+            "metrics": [metrics] if isinstance(metrics, str) else metrics or None,
+            "design": str(Path(design).absolute()) if design else None,
+            "columns": options.get("columns") or {},
+        }
     )
-    return run_request(project, request)
 
 
-def run_request(project: Project, request: RunRequest) -> Run:
+def run_request(project: Project, request: "RunRequest") -> Run:
     from uaef_pipeline.stages.plan import check_request
 
     check_request(request)

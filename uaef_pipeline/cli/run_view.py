@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from uaef_pipeline.cli.comparison_view import print_comparison
 from uaef_pipeline.cli.console import number, print_table, say, styled
+from uaef_pipeline.cli.judging_view import print_judging
 
 if TYPE_CHECKING:
     from uaef_pipeline.model.comparison import Comparison
@@ -39,6 +40,7 @@ def print_run(run: "RunSummary") -> None:
         if metric.dimension == "recorded" and len(metric.pass_hat_k or {}) > 1:
             say(f"{name}: " + ", ".join(f"pass^{k} {value:.3f}" for k, value in (metric.pass_hat_k or {}).items()))
     _print_gaps(run)
+    print_judging(run)
     if run.findings:
         say("Scrubbed: " + ", ".join(f"{count:,} {kind}" for kind, count in run.findings.items()), "dim")
     for missed in run.missed_floors:

@@ -57,6 +57,8 @@ class MetricComparison(Model):
 class Comparison(Model):
     baseline: str
     candidate: str
+    pooled: list[str] = Field(default_factory=list)
+    """Further baseline runs, for live traffic."""
     baseline_label: str
     candidate_label: str
     outcome: Outcome
