@@ -1,3 +1,4 @@
+import os
 import socket
 import subprocess
 import sys
@@ -226,3 +227,10 @@ def test_a_python_function(converse, agents, function, output, error):
 def test_a_function_that_cannot_be_called_is_named(converse, agents, function, message):
     with pytest.raises(UserError, match=message):
         converse(f"{agents}:{function}", ["hi"])
+
+
+def test_code_that_changed_since_its_import_is_not_called(converse, agents, workspace):
+    converse(f"{agents}:plain", ["hi"])
+    os.utime(workspace.root / f"{agents}.py", (1, 1))
+    with pytest.raises(UserError, match="changed after it was imported"):
+        converse(f"{agents}:plain", ["hi"])

@@ -11,7 +11,6 @@ from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.datasets.cases import CaseRows
 from uaef_pipeline.datasets.reading import read_case_rows
 from uaef_pipeline.datasets.roles import checked_choices
-from uaef_pipeline.datasets.tables import NoHeaderError
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import RejectedRecord, SourceFile
@@ -19,6 +18,7 @@ from uaef_pipeline.model.trace import AgentTrace, Rejection
 from uaef_pipeline.project import Project
 
 _SPREADSHEETS = (".csv", ".tsv", ".xlsx")
+_LARGEST_JSON_DATASET = 64 * 2**20
 _REJECTIONS_KEPT = 1000
 _CONTENTS: dict[str, Callable[[AgentTrace], object]] = {
     "case id": lambda trace: trace.case_id,
@@ -92,23 +92,11 @@ def inspect(
     sources = find_sources([str(path) for path in paths], project)
     if not sources:
         raise UserError(f"There are no files in {', '.join(map(str, paths))}.")
-    inspection = Inspection()
-    tables = [source for source in sources if Path(source.path).suffix.lower() in _SPREADSHEETS]
-    others = [source for source in sources if source not in tables]
-    for source in tables:
-        # A table that also has the agent's answers is both a dataset and traces.
-        if _trace_problem(source, project) is None:
-            others.append(source)
-        _add_dataset(inspection, source, columns, None)
-    try:
-        inspection.traces = _read_traces(others, project)
-    except UserError:
-        problems = [(source, _trace_problem(source, project)) for source in others]
-        inspection.traces = _read_traces([source for source, problem in problems if problem is None], project)
-        for source, problem in problems:
-            if problem is not None:
-                _add_dataset(inspection, source, columns, problem)
-    return inspection
+    if not any(_suffix(source) in _SPREADSHEETS for source in sources):
+        traces = _as_traces(sources, project)
+        if isinstance(traces, TraceReading) and not traces.rejected and "table" not in traces.adapters:
+            return Inspection(traces=traces)
+    return _file_by_file(sources, columns, project)
 
 
 def inspect_dataset(
@@ -121,21 +109,60 @@ def inspect_dataset(
     return reading
 
 
-def _add_dataset(
-    inspection: Inspection, source: SourceFile, columns: Mapping[str, str] | None, as_traces: str | None
-) -> None:
-    """`as_traces` is why the file could not be read as traces, where it might have been some."""
-    if as_traces and Path(source.path).suffix.lower() not in EXTENSIONS:
-        inspection.problems.append(as_traces)
-        return
+def _file_by_file(sources: list[SourceFile], columns: Mapping[str, str] | None, project: Project) -> Inspection:
+    """A file may be a dataset, traces, both (a table with the agent's answers) or neither."""
+    inspection = Inspection()
+    candidates: list[tuple[SourceFile, DatasetReading | UserError | None]] = []
+    for source in sources:
+        dataset = _as_dataset(source, columns) if _may_be_dataset(source) else None
+        if not isinstance(dataset, DatasetReading) and _suffix(source) not in _SPREADSHEETS:
+            candidates.append((source, dataset))
+            continue
+        traces = _as_traces([source], project)
+        adapters = traces.adapters if isinstance(traces, TraceReading) else {}
+        # Spans can pass for a table too, since they have an `id` and an `input`.
+        if isinstance(dataset, DatasetReading) and adapters.keys() <= {"table"}:
+            inspection.datasets.append(dataset)
+        if adapters:
+            candidates.append((source, dataset))
+        elif problem := (dataset.problem if isinstance(dataset, DatasetReading) else str(dataset)):
+            inspection.problems.append(problem)
+    traces = _as_traces([source for source, _ in candidates], project)
+    if isinstance(traces, UserError):
+        readable = []
+        for source, dataset in candidates:
+            if isinstance(error := _as_traces([source], project), UserError):
+                also = f"\nNor is it a dataset. {dataset}" if isinstance(dataset, UserError) else ""
+                inspection.problems.append(f"{error}{also}")
+            else:
+                readable.append(source)
+        traces = _read_traces(readable, project)
+    inspection.traces = traces
+    return inspection
+
+
+def _suffix(source: SourceFile) -> str:
+    return Path(source.path).suffix.lower()
+
+
+def _may_be_dataset(source: SourceFile) -> bool:
+    """Large JSON is taken for traces, which are read in bounded memory."""
+    is_small_json = _suffix(source) in EXTENSIONS and source.size <= _LARGEST_JSON_DATASET
+    return _suffix(source) in _SPREADSHEETS or is_small_json
+
+
+def _as_dataset(source: SourceFile, columns: Mapping[str, str] | None) -> DatasetReading | UserError:
     try:
-        reading = _dataset_reading(read_case_rows(Path(source.location), columns, name=source.path), source.path)
+        return _dataset_reading(read_case_rows(Path(source.location), columns, name=source.path), source.path)
     except UserError as error:
-        is_neither = as_traces and isinstance(error, NoHeaderError)
-        inspection.problems.append(f"{as_traces}\nNor is it a dataset. {error}" if is_neither else str(error))
-    else:
-        inspection.datasets.append(reading)
-        inspection.problems += [reading.problem] if reading.problem else []
+        return error
+
+
+def _as_traces(sources: Sequence[SourceFile], project: Project) -> TraceReading | UserError | None:
+    try:
+        return _read_traces(sources, project)
+    except UserError as error:
+        return error
 
 
 def _dataset_reading(rows: CaseRows, path: str) -> DatasetReading:
@@ -153,14 +180,6 @@ def _dataset_reading(rows: CaseRows, path: str) -> DatasetReading:
     else:
         reading.cases, reading.conversations = len(cases), sum(len(case.turns) > 1 for case in cases)
     return reading
-
-
-def _trace_problem(source: SourceFile, project: Project) -> str | None:
-    try:
-        _read_traces([source], project)
-    except UserError as error:
-        return str(error)
-    return None
 
 
 def _read_traces(sources: Sequence[SourceFile], project: Project) -> TraceReading | None:

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import JsonValue, ValidationError
 
+from uaef_pipeline.adapters import reader_fingerprint
 from uaef_pipeline.api.runs import Folder, run_request
 from uaef_pipeline.datasets import read_cases
+from uaef_pipeline.metrics.catalog import available_metrics, check_metrics
 from uaef_pipeline.model.base import StrictModel, first_problem
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError, did_you_mean
@@ -95,7 +98,10 @@ def invoke(
             Journal(partition, invocation.identity).close(keep_traces=False)
         journal = Journal(partition, invocation.identity)
         invocation.complete(journal, cases, trials)
-        published = run_request(project, request.model_copy(update={"paths": [str(journal.folder)]}))
+        try:
+            published = run_request(project, request.model_copy(update={"paths": [str(journal.folder)]}))
+        except UserError as error:
+            raise UserError(f"{error} The replies are kept, so the next try calls nothing (--restart does).") from None
         journal.close(keep_traces=project.settings.landing.keep_raw or published.counts.rejected > journal.lost)
     return published
 
@@ -148,6 +154,13 @@ def _checked_cases(project: Project, request: RunRequest) -> list[Case]:
     """Finds what would stop the evaluation before the agent is called, since calls cost and may have effects."""
     check_request(request)
     project.scrub_key  # noqa: B018
+    reader_fingerprint(project)  # Refuses an unknown format or mapping.
+    check_metrics(project)
+    known = available_metrics(project)
+    for name in project.settings.metrics or []:
+        # Any other unknown name may be that of a score which the replies will bring.
+        if name not in known and get_close_matches(name, known, cutoff=0.9):
+            raise UserError(f"There is no metric {name!r}.{did_you_mean(name, known)}")
     describe_agent(project, request, [])
     if request.baseline:
         project.store.runs.get(request.baseline)

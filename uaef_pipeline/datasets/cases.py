@@ -97,7 +97,7 @@ class CaseRows:
             expected_output=self._text(row, "answer"),
             context=self._read(row, "context", cells.passages),
             expected_tool_calls=calls,
-            turn_id=self._read(row, "turn_id", lambda cell: cell.removesuffix(".0")),
+            turn_id=self._text(row, "turn_id"),
         )
 
     def _first(self, rows: list[Row], role: str) -> str | None:

@@ -114,6 +114,8 @@ def _outcomes(settings: AgentSettings) -> Iterator[None]:
         raise NotReached(f"Cannot reach {settings.target}: {error}.", attempts=3) from None
     except exceptions.ReadTimeoutError:
         raise timed_out(settings.timeout_s) from None
+    except (exceptions.SSLError, exceptions.ParamValidationError) as error:
+        raise AgentFailed(str(error), refusal=f"{type(error).__name__} for {settings.target}.") from None
     except exceptions.ClientError as error:
         code, status = error.response["Error"]["Code"], error.response["ResponseMetadata"]["HTTPStatusCode"]
         answered = f"AWS answered {code} for {settings.target}."

@@ -15,6 +15,7 @@ from uaef_pipeline.model.settings.sources import AgentSettings
 from uaef_pipeline.sources.calls import DEFAULT_BODY, Events, Question, filled, timed_out
 
 _BODY_PARAMETERS = ("payload", "body", "request", "event")
+_loaded_at: dict[Path, int] = {}
 
 
 class PythonAgent:
@@ -32,6 +33,7 @@ class PythonAgent:
                 f"Cannot load {settings.target} as a function ({type(error).__name__}: {error}). "
                 "Write module:function, for a module in the project folder or an installed one."
             ) from None
+        _refuse_stale_code(project_root)
         first, *others = [*signature.parameters] or [""]
         self._takes_body = bool(settings.body) or first in _BODY_PARAMETERS
         takes_any = any(one.kind is one.VAR_KEYWORD for one in signature.parameters.values())
@@ -58,6 +60,18 @@ class PythonAgent:
                     raise timed_out(self._settings.timeout_s) from None
                 raise
         return Events(reply) if isinstance(reply, Iterator) else reply
+
+
+def _refuse_stale_code(root: Path) -> None:
+    """A server or notebook keeps the modules it has imported, and would score old code as the new version."""
+    for name, module in list(sys.modules.items()):
+        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        if top == "uaef_pipeline" or not isinstance(file, str) or not file.startswith(str(root / top)):
+            continue
+        path = Path(file)
+        changed_at = path.stat().st_mtime_ns if path.exists() else 0
+        if _loaded_at.setdefault(path, changed_at) != changed_at:
+            raise UserError(f"{path.relative_to(root)} changed after it was imported. Restart this process to call it.")
 
 
 async def _awaited(reply: Any) -> Any:

@@ -11,7 +11,8 @@ from uaef_pipeline.project import Project
 from uaef_pipeline.sources.calls import AgentFailed, Events
 from uaef_pipeline.sources.fields import field_at
 
-_ANSWER_FIELDS = ("output", "response", "result", "answer", "reply", "completion", "message", "content", "text")
+_ANSWER_NAMES = ("output", "response", "result", "answer", "reply", "completion", "message", "content", "text")
+_ANSWER_FIELDS = (*_ANSWER_NAMES, "choices.0.message")
 _DELTA_FIELDS = (
     "choices.0.delta.content",
     "event.contentBlockDelta.delta.text",
@@ -91,14 +92,14 @@ def _from_document(raw: Any, project: Project, answer_field: str | None) -> Agen
         if answer_field:
             raise AgentFailed(f"The reply has no {answer_field}.", refusal=f"No reply has the field {answer_field}.")
         return None
-    if isinstance(value, dict | list):
-        inner = _from_document(value, project, None) or (read_reply([value], project) if "role" in value else None)
-        return inner or _answer(json.dumps(value, ensure_ascii=False))
-    messages = (
-        [{"role": "assistant", "content": None, "tool_calls": raw["tool_calls"]}] if raw.get("tool_calls") else []
-    )
-    messages.append({"role": "assistant", "content": str(value)})
-    return read_reply({"messages": messages, **{name: raw[name] for name in _TOTALS if name in raw}}, project)
+    if isinstance(value, dict) and "role" in value:
+        messages = [value]
+    elif isinstance(value, dict | list):
+        return _from_document(value, project, None) or _answer(json.dumps(value, ensure_ascii=False))
+    else:
+        calls = [{"role": "assistant", "tool_calls": raw["tool_calls"]}] if raw.get("tool_calls") else []
+        messages = [*calls, {"role": "assistant", "content": str(value)}]
+    return read_reply({"messages": messages, **{name: raw[name] for name in _TOTALS if name in raw}}, project, "chat")
 
 
 def _from_events(events: Events, project: Project, answer_field: str | None) -> AgentTrace:
@@ -114,7 +115,7 @@ def _from_events(events: Events, project: Project, answer_field: str | None) -> 
             trace = _from_document(finals[0], project, answer_field)
     if trace is None:
         text = "".join(map(_delta, objects)) or "".join(event for event in events if isinstance(event, str))
-        trace = _answer(text or "".join(_delta(event, _ANSWER_FIELDS) for event in objects))
+        trace = _answer(text or "".join(_delta(event, _ANSWER_NAMES) for event in objects))
         if objects and not trace.output and not failure:
             refusal = "No event of the stream holds text where it was looked for. Name the place with --answer-field."
             raise AgentFailed(refusal, refusal=refusal)
