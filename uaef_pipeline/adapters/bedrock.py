@@ -59,7 +59,7 @@ def _read(responses: list[Json]) -> AgentTrace:
     for response in responses:
         _Invocation(conversation, response).read()
     opening = _moments(responses[0])[:1]
-    stated = {"session_id": _session(responses[0]), "started_at": as_moment(*opening or [None])}
+    stated = {"session_id": _session(responses[0]), "started_at": as_moment(opening[0] if opening else None)}
     return conversation.trace("bedrock", **stated | stated_fields(responses[-1]))
 
 

@@ -92,7 +92,8 @@ def _conversation_key(message: Json) -> str:
 
 def _read_messages(messages: list[Json]) -> AgentTrace:
     labels = {"case_id": messages[0].get("case_id"), "trial": messages[0].get("trial")}
-    return read_chat({"messages": messages, "session_id": session_in(messages[0]), **labels})
+    adapter = "chat" if "role" in messages[0] else "langgraph"
+    return read_chat({"messages": messages, "session_id": session_in(messages[0]), **labels}, adapter)
 
 
 CHAT = Format("chat", _is_chat, lambda records: read_chat(records[0]))

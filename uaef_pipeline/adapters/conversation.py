@@ -85,8 +85,8 @@ class Conversation:
             known.description = known.description or tool.description
 
     def trace(self, adapter: str, **fields: Any) -> AgentTrace:
-        if not self.turns and not fields.get("error"):
-            raise BadRecord("it has no user or assistant message")
+        if not fields.get("error") and not any(turn.input or turn.steps or turn.error for turn in self.turns):
+            raise BadRecord("it has no text from the user or the assistant")
         turns = self.turns or [Turn()]
         if self._has_agents:
             openers = [getattr(turn.steps[0], "agent", None) if turn.steps else None for turn in turns[1:]]

@@ -8,7 +8,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -97,7 +97,7 @@ class Survey:
             return file.read(length)
 
     def _hash(self, text: str) -> str:
-        return hashlib.blake2b(text.encode(), key=self.salt, digest_size=16).hexdigest()
+        return hashlib.blake2b(text.encode(), key=self.salt, person=b"join", digest_size=16).hexdigest()
 
 
 def run_surveys(project: Project, surveys: Sequence[Survey]) -> None:
@@ -119,10 +119,14 @@ def parts_of(record: Any, line: int, reader: Reader) -> list[Found]:
 def remembered_chunks(notes: Path) -> set[str]:
     if not notes.exists():
         return set()
-    with closing(_connect(notes.parent)) as database:
+    import duckdb
+
+    with closing(_connect(notes.parent)) as database, suppress(duckdb.Error):
         return {
             row[0] for row in database.execute("SELECT DISTINCT chunk FROM read_parquet(?)", [str(notes)]).fetchall()
         }
+    notes.unlink()  # They are damaged, and are taken again.
+    return set()
 
 
 def grouped_places(chunks: Sequence[Chunk], spool: Path, notes: Path) -> Iterator[Place]:

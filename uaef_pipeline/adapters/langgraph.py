@@ -14,8 +14,10 @@ _MODES = ("updates", "values", "messages", "custom", "debug", "tasks", "checkpoi
 _Heard = tuple[str, Said]
 
 
-def _state(record: Json) -> Json:
+def _state(record: Json | list[Any]) -> Json:
     """A `StateSnapshot` and a checkpoint hold the state one level down."""
+    if isinstance(record, list):
+        return {"messages": record}
     inner = record.get("values") or record.get("channel_values")
     if not isinstance(inner, dict):
         return record
@@ -23,7 +25,7 @@ def _state(record: Json) -> Json:
 
 
 def _is_state(record: Any) -> bool:
-    messages = _state(record).get("messages") if isinstance(record, dict) else None
+    messages = _state(record).get("messages") if isinstance(record, dict | list) else None
     if not isinstance(messages, list) or not messages:
         return False
     opening = messages[0]

@@ -14,9 +14,9 @@ _ROLES = {
     name: role
     for role, names in {
         "user": "user human Human HumanMessage HumanMessageChunk",
-        "assistant": "assistant ai AI model agent bot AIMessage AIMessageChunk",
+        "assistant": "assistant tool-call ai AI model agent bot AIMessage AIMessageChunk",
         "system": "system developer SystemMessage SystemMessageChunk",
-        "tool": "tool function ipython ToolMessage ToolMessageChunk FunctionMessage",
+        "tool": "tool function ipython tool-response ToolMessage ToolMessageChunk FunctionMessage",
     }.items()
     for name in names.split()
 }
@@ -25,6 +25,7 @@ _CALL_BLOCKS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "too
 _CALL_BLOCKS |= {"custom_tool_call", "invalid_tool_call", "server_tool_call", "web_search_call", "file_search_call"}
 _RESULT_BLOCKS = {"tool_call_response", "tool-result", "tool-return", "function_call_output", "custom_tool_call_output"}
 _ITEMS = _CALL_BLOCKS | _RESULT_BLOCKS | {"reasoning"}
+_UNTYPED_BLOCK_KEYS = {"text", "json", "toolUse", "toolResult", "reasoningContent", "image", "document", "cachePoint"}
 _MEDIA = ("image", "audio", "video", "document", "file")
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
 _FAILURE_FLAGS = ("status", "is_error", "isError", "error")
@@ -73,6 +74,20 @@ def is_message(raw: Any) -> bool:
     return isinstance(kind, str) and (kind in _ITEMS or (kind in _ROLES and "content" in fields))
 
 
+def are_blocks(value: Any) -> bool:
+    """Whether this is a message's content, and not data that happens to be a list of objects."""
+    return isinstance(value, list) and bool(value) and all(map(_is_block, value))
+
+
+def _is_block(block: Any) -> bool:
+    if not isinstance(block, dict) or not block:
+        return False
+    kind = block.get("type")
+    if not isinstance(kind, str):
+        return block.keys() <= _UNTYPED_BLOCK_KEYS
+    return kind in _TEXT_BLOCKS or kind in _ITEMS or kind in ("thinking", "tool_result") or bool(_media_mark(block))
+
+
 def read_message(raw: Any) -> Said:
     if not isinstance(raw, dict):
         return _read_shorthand(raw)
@@ -85,12 +100,12 @@ def read_message(raw: Any) -> Said:
             item = Said("assistant", is_item=True)
             _add_blocks(item, [raw])
             return item
-        role = _ROLES.get(str(label).lower())
+        role = _ROLES.get(str(label).rpartition(".")[2].lower())  # Such as `MessageRole.USER`
         if role is None:
             raise BadRecord("a message has no role, or one other than system, user, assistant and tool")
     content = raw.get("content")
     if content is None:
-        content = first(raw, "parts", "contents", "text", "refusal")
+        content = first(raw, "parts", "contents", "blocks", "text", "refusal")
     if role == "tool":
         return _tool_message(raw, content)
     said = Said(role, id=raw.get("id"))

@@ -158,7 +158,7 @@ class Reader:
             # Messages or rows under an unknown name are rarely the whole story; that takes a mapping.
             if found is None or any(one in (chat.MESSAGES, TABLE) and not isinstance(value, list) for one, _ in found):
                 continue
-            if any(one is chat.CHAT and isinstance(part.payload, list) for one, part in found):
+            if any(one in (chat.CHAT, langgraph.STATE) for one, _ in found) and chat.is_message_list(decoded(value)):
                 continue
             if found and any(record.get(label) is not None for label in _LABELS):
                 return [(self._labelled, Part({**record, "": name}))]

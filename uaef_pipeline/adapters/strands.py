@@ -6,19 +6,13 @@ from typing import Any
 from uaef_pipeline.adapters.chat import stated_fields
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format
-from uaef_pipeline.adapters.handoffs import TRANSFER
 from uaef_pipeline.adapters.messages import Said, read_message
+from uaef_pipeline.adapters.payloads import bare_question
 from uaef_pipeline.adapters.usage import read_usage
 from uaef_pipeline.adapters.values import BadRecord, Json, as_number, as_object, at
 from uaef_pipeline.model.trace import AgentTrace
 
-# The prompts in which a Swarm and a Graph wrap the user's question.
-_WRAPPED_QUESTION = re.compile(
-    r"(?:\A(?:Context:\n.*?User Request|Original Task): )(.*?)"
-    r"(?:\n\n(?:Previous agents who|Shared knowledge from|Other agents available|You have access to swarm"
-    r"|Inputs from previous nodes)|\Z)",
-    re.DOTALL,
-)
+_EARLIER_AGENTS = re.compile(r"\nPrevious agents who worked on this: (.*)")
 _ONLY_ANSWERS = "a Strands result holds only final answers; save the agents' `messages` beside it"
 
 
@@ -76,10 +70,8 @@ def _read_team(record: Json, outcome: Json) -> AgentTrace:
     }
     conversation = Conversation()
     prompt = next((one.text for messages in said.values() for one in messages if one.role == "user"), None)
-    wrapped = _WRAPPED_QUESTION.match(prompt or "")
-    turn = conversation.begin_turn(wrapped[1].strip() if wrapped else prompt)
-    # In a Swarm, whoever hands off to nobody spoke last, even if it also spoke first.
-    for agent in sorted(said, key=lambda name: not _hands_off(said[name])):
+    turn = conversation.begin_turn(prompt and bare_question(prompt))
+    for agent in sorted(said, key=lambda name: _visit(said[name])):
         conversation.agent = agent
         for one in said[agent]:
             if one.role != "user":
@@ -93,8 +85,10 @@ def _read_team(record: Json, outcome: Json) -> AgentTrace:
     return conversation.trace("strands", **fields)
 
 
-def _hands_off(messages: list[Said]) -> bool:
-    return any(TRANSFER.match(call.name) for said in messages for call in said.calls)
+def _visit(messages: list[Said]) -> int:
+    """A Swarm keeps an agent's last visit, and says only in its prompt how many came before."""
+    listed = _EARLIER_AGENTS.search(next((said.text for said in messages if said.role == "user"), ""))
+    return listed[1].count("→") + 1 if listed else 0
 
 
 STRANDS = Format("strands", _is_strands, lambda records: _read(records[0]))

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from uaef_pipeline.adapters.messages import are_blocks
 from uaef_pipeline.adapters.values import Json, as_list, at, decoded, first
 
 PROMPT, REPLY = "events.prompt", "events.reply"
-_BLOCK_KEYS = {"text", "toolUse", "toolResult", "type", "reasoningContent", "json", "image", "document", "cachePoint"}
 
 
 def absorb_events(events: list[tuple[str, Any]], attributes: Json) -> None:
-    for name, fields in events:
+    listed = as_list(decoded(attributes.get("events")))  # Logfire keeps them in one attribute.
+    for name, fields in [*events, *((str(at(one, "event.name")), one) for one in listed)]:
         if not isinstance(fields, dict) or name == "exception":
             continue
         if at(fields, "input", "messages") is not None or at(fields, "output", "messages") is not None:
@@ -36,9 +37,7 @@ def _add_reply(fields: Json, attributes: Json) -> None:
 def _blocks(content: Any) -> Any:
     """A list of content blocks is kept as JSON. Text that only happens to be JSON stays text."""
     inner = decoded(content) if isinstance(content, str) and content.startswith("[") else None
-    if not isinstance(inner, list):
-        return content
-    return inner if all(isinstance(block, dict) and block.keys() & _BLOCK_KEYS for block in inner) else content
+    return inner if inner == [] or are_blocks(inner) else content
 
 
 def _absorb_moved(body: Json, attributes: Json) -> None:

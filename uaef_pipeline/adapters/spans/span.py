@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from uaef_pipeline.adapters.messages import Call, Result, Said, content_text, is_message, read_arguments
+from uaef_pipeline.adapters.messages import Call, Result, Said, are_blocks, content_text, is_message, read_arguments
 from uaef_pipeline.adapters.payloads import answer_in, last_question, passages_in, prompt_in, question_in, reply_in
 from uaef_pipeline.adapters.spans.events import PROMPT, REPLY
 from uaef_pipeline.adapters.spans.indexed import indexed, indexed_messages
@@ -27,12 +27,24 @@ _KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.spa
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _INPUTS = (
     *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments"),
-    *("gen_ai.input.messages", "langfuse.observation.input", "input.value", "traceloop.entity.input"),
+    *(
+        "gen_ai.input.messages",
+        "langfuse.observation.input",
+        "input.value",
+        "traceloop.entity.input",
+        "gen_ai.task.input",
+    ),
     *("gcp.vertex.agent.llm_request", "ai.prompt.messages", "ai.prompt", "gen_ai.prompt", "langfuse.trace.input"),
 )
 _OUTPUTS = (
     *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response"),
-    *("gen_ai.output.messages", "langfuse.observation.output", "output.value", "traceloop.entity.output"),
+    *(
+        "gen_ai.output.messages",
+        "langfuse.observation.output",
+        "output.value",
+        "traceloop.entity.output",
+        "gen_ai.task.output",
+    ),
     *(
         "gcp.vertex.agent.llm_response",
         "ai.response.text",
@@ -206,7 +218,7 @@ class Span:
             and (results := [r for s in prompt_in(messages[-1]) for r in s.results])
         ):
             return results[0]
-        return Result(None, content_text(output) if isinstance(output, list) else _plain(output))
+        return Result(None, content_text(inner) if are_blocks(inner) else _plain(output))
 
     @property
     def retrieval(self) -> Retrieval:

@@ -44,7 +44,7 @@ def acts_of(fragments: list[Fragment]) -> list[Act]:
     """Every span, each before its children, and siblings as they started. A model call appears once."""
     spans = _spans(fragments)
     outermost = spans.get(TRACE_ROW)
-    roots = []
+    roots: list[Span] = []
     for span in sorted(spans.values(), key=lambda one: (one.start or 0, one.end or 0, one.id)):
         parent = spans.get(span.parent_id or "") or outermost
         (parent.children if parent and parent is not span else roots).append(span)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.handoffs import TRANSFER
 from uaef_pipeline.adapters.messages import Result, Said
-from uaef_pipeline.adapters.payloads import last_question
+from uaef_pipeline.adapters.payloads import bare_question, last_question
 from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value, session_of
 from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.spans.tree import Act, acts_of
@@ -34,10 +34,10 @@ def read_spans(fragments: list[Fragment]) -> AgentTrace | None:
     if not used:
         return None
     attributes = [act.span.attributes for _, acts in sorted(trees) for act in acts]
-    sessions = [session for fragment in fragments if (session := session_of(fragment.get("attributes", {})))]
+    sessions = [found for fragment in fragments if (found := session_of(fragment.get("attributes", {})))]
     session = min(sessions)[1] if sessions else None
     labels = {
-        name: next((found for one in attributes if (found := as_id(_label(one, name)))), None)
+        name: next(filter(None, (as_id(_label(one, name)) for one in attributes)), None)
         for name in ("case_id", "trial")
     }
     trace = builder.conversation.trace(
@@ -100,7 +100,7 @@ class _Builder:
         self._begin(question)
 
     def _begin(self, question: str | None) -> None:
-        self.conversation.begin_turn(question)
+        self.conversation.begin_turn(question and bare_question(question))
         self._times = []
 
     def _opens_turn(self, act: Act, before: Act) -> bool:
@@ -177,7 +177,7 @@ class _Builder:
             conversation.add(Said("assistant", calls=[asked], agent=act.agent))
             call = conversation.waiting.pop()[1]
         result, error = span.result, span.error
-        conversation.answer(call, Result(None, result.text or error, True) if error else result)
+        conversation.answer(call, Result(None, result.text or error or result.text, bool(error or result.failed)))
 
     def _close(self, frame: list[Span], last_model: Act | None) -> None:
         conversation = self.conversation
@@ -190,7 +190,8 @@ class _Builder:
         turn.error = next(filter(None, (span.error for span in reversed(frame))), None) if not answer else None
         if last_model and not answer:
             turn.error = turn.error or last_model.span.error
-        lacks_reply = last_model.reply is None if last_model else not turn.steps
+        has_spoken = bool(turn.steps) and turn.steps[-1].kind == "message"
+        lacks_reply = last_model.reply is None and not has_spoken if last_model else not turn.steps
         if lacks_reply and not answer and not turn.error:
             raise BadRecord(_NO_TEXT)
 
