@@ -7,7 +7,7 @@ import dagster as dg
 
 from uaef_pipeline.assets.layout import NO_RETRY_TAG, TRIGGER_TAG, Layout
 from uaef_pipeline.assets.step import Events, Step, define_step
-from uaef_pipeline.judges.errors import JudgingStopped
+from uaef_pipeline.judges.errors import OverBudget
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.stages.checks import check_cases, check_scores, check_traces
 from uaef_pipeline.stages.manifests import CasesManifest, ScoresManifest, TracesManifest
@@ -95,12 +95,12 @@ def _within_the_cap(step: Step) -> Iterator[None]:
     """Another attempt at an unattended run would spend the allowance a second time."""
     try:
         yield
-    except JudgingStopped as stop:
+    except OverBudget as stop:
         if TRIGGER_TAG not in step.context.run.tags:
             raise
         step.context.instance.add_run_tags(step.context.run.run_id, {NO_RETRY_TAG: "true"})
         advice = "Nobody started this run by hand, so `unattended.max_judge_calls` limits it too."
-        raise type(stop)(f"{stop} {advice}") from None
+        raise OverBudget(f"{stop} {advice}") from None
 
 
 def _metric_scores(step: Step) -> Events:

@@ -17,8 +17,6 @@ EVALUATE_JOB, COMPARE_JOB = "evaluate", "compare"
 TRIGGER_TAG = "uaef/trigger"
 """On the Dagster runs that nobody started by hand: what did."""
 NO_RETRY_TAG = "uaef/no_retry"
-QUIET: dict[str, object] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-"""Run config that keeps Dagster's events off the terminal. They are all in its UI."""
 
 
 @dataclass(frozen=True)

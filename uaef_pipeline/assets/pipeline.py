@@ -8,7 +8,7 @@ from uuid import uuid4
 import dagster as dg
 
 from uaef_pipeline.assets.evaluation import evaluation_assets, run_config
-from uaef_pipeline.assets.layout import COMPARE_JOB, EVALUATE_JOB, QUIET, TRIGGER_TAG, Layout
+from uaef_pipeline.assets.layout import COMPARE_JOB, EVALUATE_JOB, TRIGGER_TAG, Layout
 from uaef_pipeline.assets.results import result_assets
 from uaef_pipeline.assets.step import WithheldError, materialized_version
 from uaef_pipeline.model.errors import UserError
@@ -20,6 +20,7 @@ from uaef_pipeline.resources.project import ProjectResource
 from uaef_pipeline.store.objects import RemovedMeanwhile
 
 _RESTARTS = 2
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def pipeline_definitions(folder: Path, layout: Layout, s3: object = None) -> dg.Definitions:
@@ -57,7 +58,7 @@ def materialize_in(
         dagster_run_id, failure = str(uuid4()), None
         try:
             job.execute_in_process(
-                run_config(layout, request) | QUIET,
+                run_config(layout, request) | _QUIET,
                 instance,
                 partition,
                 run_id=dagster_run_id,

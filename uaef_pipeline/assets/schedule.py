@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 import dagster as dg
 
 from uaef_pipeline.assets.attempts import runs_in_progress
-from uaef_pipeline.assets.layout import QUIET, Layout
+from uaef_pipeline.assets.layout import Layout
 from uaef_pipeline.assets.pipeline import materialize_in
 from uaef_pipeline.judges.errors import JudgingStopped
 from uaef_pipeline.model.errors import UserError
@@ -110,7 +110,7 @@ def upkeep_definitions(folder: Path, layout: Layout) -> dg.Definitions:
         if runs_in_progress(context.instance, upkeep.name):
             return dg.SkipReason("The last tick's work is still going on.")
         if has_scheduled_pulls(project.settings) or any(_outdated(project, problems)):
-            return dg.RunRequest(run_config=QUIET)
+            return dg.RunRequest()
         return dg.SkipReason(" ".join(problems[:10]) or "Every run is up to date.")
 
     return dg.Definitions(jobs=[upkeep], schedules=[schedule])

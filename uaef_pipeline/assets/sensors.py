@@ -8,7 +8,7 @@ import dagster as dg
 
 from uaef_pipeline.assets.attempts import WORK_TAG, attempt_at, runs_in_progress
 from uaef_pipeline.assets.evaluation import run_config
-from uaef_pipeline.assets.layout import COMPARE_JOB, EVALUATE_JOB, QUIET, TRIGGER_TAG, Layout
+from uaef_pipeline.assets.layout import COMPARE_JOB, EVALUATE_JOB, TRIGGER_TAG, Layout
 from uaef_pipeline.assets.results import results_config
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import content_hash
@@ -43,7 +43,7 @@ class _Tick:
 
     def request(self, names: RunRequest | RunSummary, config: dict[str, object], tags: dict[str, str]) -> None:
         partition = self.layout.add_partition(self.context.instance, names.agent_version, names.dataset)
-        self.requests.append(dg.RunRequest(partition_key=partition, run_config=config | QUIET, tags=tags))
+        self.requests.append(dg.RunRequest(partition_key=partition, run_config=config, tags=tags))
 
 
 def _mark(project: Project, batch: Batch) -> str:
@@ -126,12 +126,16 @@ def _comparison_tick(tick: _Tick) -> None:
 
 
 def _needs_comparing(project: Project, run: RunSummary, everything: list[RunSummary]) -> bool:
-    if not baseline_ids(project, run, everything):
+    baselines = baseline_ids(project, run, everything)
+    if not baselines:
         return False
     if not was_compared(project, run):
         return True
     comparison = stored_comparison(project, run)
-    return comparison is not None and is_news(project, run, comparison)
+    if comparison is None:  # Someone has moved the baseline since.
+        return False
+    # In a backfill, a run can be done before its baseline is.
+    return comparison.baseline not in baselines if run.supersedes else is_news(project, run, comparison)
 
 
 def _sensor(

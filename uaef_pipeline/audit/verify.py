@@ -151,7 +151,7 @@ class Verifier:
         reason = "a judge or the project's own code scored it"
         if spec.kind in _DETERMINISTIC:
             reason = "this release has another version of it"
-            built_in = available_metrics(Settings(), run.traces.recorded_scores)
+            built_in = available_metrics(self._project.with_settings(Settings()), run.traces.recorded_scores)
             metric = built_in.get(spec.name)
             try:
                 metric = metric.configured(spec.options) if isinstance(metric, FunctionMetric) else None

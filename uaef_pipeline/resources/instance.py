@@ -21,6 +21,9 @@ telemetry:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+# Keeps the terminal quiet. Every event is still in the UI.
+python_logs:
+  python_log_level: WARNING
 # A killed command stays "in progress" for ever, so only the runs that the daemon starts are counted.
 concurrency:
   runs:

@@ -23,7 +23,7 @@ from uaef_pipeline.project import Project
 from uaef_pipeline.resources.instance import open_instance
 
 HOST = "127.0.0.1"
-_PATIENCE_SECONDS = 10
+_PATIENCE_SECONDS = 5
 _RUNNING = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _DAEMON_TAGS = {"dagster/sensor_name", "dagster/schedule_name", "dagster/backfill"}
 
@@ -35,9 +35,18 @@ def serve_dagster(project: Project, port: int, on_ready: Callable[[str], None]) 
         if not os.environ.get("DAGSTER_HOME"):
             _fail_abandoned_runs(instance)
         shared = ["--instance-ref", dg.serialize_value(instance.get_ref()), "--workspace", str(_workspace(project))]
-        shared += ["--log-level", "warning", "--code-server-log-level", "warning"]
+        shared += ["--log-level", "warning", "--code-server-log-level", "error"]
         commands = {
-            "web server": ["dagster_webserver", "--host", HOST, "--port", str(port), *shared],
+            "web server": [
+                "dagster_webserver",
+                "--host",
+                HOST,
+                "--port",
+                str(port),
+                "--dagster-log-level",
+                "warning",
+                *shared,
+            ],
             "daemon": ["dagster._daemon", "run", *shared],
         }
         with suppress(KeyboardInterrupt), _running(project, commands) as processes:
@@ -120,4 +129,16 @@ def _stop(servers: list[subprocess.Popen[bytes]]) -> None:
         for process in family:
             with suppress(psutil.NoSuchProcess):
                 stop(process)
-        family = psutil.wait_procs(family, _PATIENCE_SECONDS)[1]
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+    for server in servers:
+        server.wait()
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """In a container, an orphan that has ended may never be reaped."""
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from uaef_pipeline.adapters import describe_file, find_sources
 from uaef_pipeline.datasets import EXTENSIONS
+from uaef_pipeline.metrics.catalog import check_metrics
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.names import checked_name, fitted_name
 from uaef_pipeline.model.plan import Delivery, Plan, RunRequest
@@ -69,6 +70,7 @@ def needs_scrubbing_again(project: Project, run: Run) -> bool:
 def make_plan(project: Project, request: RunRequest) -> Plan:
     check_request(request)
     project = with_choices(project, request)
+    check_metrics(project)
     project.scrub_key  # A wrong or missing key stops the run before any work.  # noqa: B018
     runs = project.store.runs
     if request.baseline:

@@ -55,7 +55,7 @@ class Scoring:
 
     @classmethod
     def today(cls, project: Project, run: Run, request: RunRequest) -> "Scoring":
-        chosen = choose_metrics(with_choices(project, request).settings, run.traces.recorded_scores)
+        chosen = choose_metrics(with_choices(project, request), run.traces.recorded_scores)
         source = dataset_source(project, request)
         if source is None and run.cases and request.dataset == run.dataset:
             source = run.cases.source
