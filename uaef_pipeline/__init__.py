@@ -13,7 +13,7 @@ _PUBLIC = {
     "api.datasets": "read_dataset",
     "api.evaluate": "EvaluationResult evaluate",
     "api.export": "export_run",
-    "api.insights": "generate_insights",
+    "api.insights": "generate_insights stored_insights",
     "api.inspect": "inspect",
     "api.online": "OnlineEvaluator",
     "api.privacy": "PIIDetector",

@@ -23,6 +23,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """A file to write that takes `path`'s place only once it is whole."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            yield path  # Renaming would replace the link, pipe or device itself.
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial

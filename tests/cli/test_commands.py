@@ -125,7 +125,7 @@ def test_exported_text_is_never_a_formula(workspace):
         (row,) = csv.DictReader(file)
     cells = dict(
         zip(
-            *CalamineWorkbook.from_path("out.xlsx", load_merged_cells=False).get_sheet_by_index(0).to_python(),
+            *CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python(),
             strict=True,
         )
     )
