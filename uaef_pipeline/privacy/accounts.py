@@ -20,6 +20,16 @@ _OTHER_CARD = re.compile(
 _CARD = Cue(r"(?:cards?|cc|visa|master ?card|amex|maestro|credit|debit)(?![a-z])", reach=60)
 _CARD_NUMBER = Cue(r"(?:card|cc)(?:[ _]?(?:number|no))?(?: is)?[^a-z0-9]{0,6}$", reach=24)
 _IBAN = Cue(r"iban(?: number)?(?: is)?[^a-z0-9]{0,6}$", reach=24)
+_IBAN_LENGTHS = {
+    country: length
+    for length, countries in {
+        15: "NO", 16: "BE", 18: "DK FI FK FO GL NL SD", 19: "MK SI", 20: "AT BA EE KZ LT LU MN XK", 21: "CH HR LI LV",
+        22: "BG BH CR DE GB GE IE ME RS VA", 23: "AE GI IL IQ OM SO TL", 24: "AD CZ ES MD PK RO SA SE SK TN VG",
+        25: "LY PT ST", 26: "IS TR", 27: "BI DJ FR GR IT MC MR SM", 28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
+        29: "BR EG PS QA UA", 30: "JO KW MU YE", 31: "MT SC", 32: "LC", 33: "RU",
+    }.items()
+    for country in countries.split()
+}  # fmt: skip
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 _GROUP = re.compile(r"[0-9A-Za-z]+")
 
@@ -59,16 +69,13 @@ def _is_card_here(digits: str, match: Match) -> object:
 
 
 def _iban(match: Match) -> Verdict:
-    for code, end in _beginnings(match):
-        if 15 <= len(code) <= 34 and len(digits_of(code)) >= 8 and _is_iban(code.upper()):
-            return match.start(), end
+    """One random code in 97 has the right check digits, so the country's length must fit as well."""
+    country = match[0][:2].upper()
+    for code, end in _beginnings(match) if country in _IBAN_LENGTHS else ():
+        if len(code) == _IBAN_LENGTHS[country]:
+            number = int("".join(str(int(character, 36)) for character in code[4:] + code[:4]))
+            return number % 97 == 1 and (match.start(), end)
     return False
-
-
-def _is_iban(code: str) -> bool:
-    """One random code in 97 has the right check digits, so the country's layout must fit as well."""
-    number = int("".join(str(int(character, 36)) for character in code[4:] + code[:4]))
-    return number % 97 == 1 and _presidio("IbanRecognizer").validate_result(code) is True
 
 
 @cache
@@ -110,7 +117,9 @@ _ID_WORDS = (
 )
 _ANY_ID = Cue(_ID_WORDS)
 _IBAN_SHAPE = r"(?<![0-9A-Za-z])[A-Z]{2}[0-9]{2}(?:[0-9A-Z]{11,30}|(?:[ -][0-9A-Z]{1,4}){3,8})(?![0-9A-Za-z])"
-_CARD_SHAPE = rf"{NUMBER_START}(?:[0-9]{{12,19}}|[0-9]{{4}}(?:[ .-][0-9]{{3,6}}){{2,4}}){NUMBER_END}"
+_CARD_SHAPE = (
+    rf"{NUMBER_START}(?<![0-9]{{4}} [0-9]{{4}} )(?:[0-9]{{12,19}}|[0-9]{{4}}(?:[ .-][0-9]{{3,6}}){{2,4}}){NUMBER_END}"
+)
 
 RULES = (
     Rule("IBAN_CODE", _IBAN_SHAPE, _iban, certain=True),
@@ -128,7 +137,7 @@ RULES = (
         r"(?:^|[^0-9.]|[^0-9]\.)[2-6](?:[ .-]?[0-9]){14}",
         certain=True,
     ),
-    Rule("CREDIT_CARD", _CARD_SHAPE, _card_if(_is_card_here)),
+    Rule("CREDIT_CARD", _CARD_SHAPE, _card_if(_is_card_here), first="0-9"),
     Rule("US_SSN", r"(?<![0-9A-Za-z])(?<![0-9]-)[0-9]{3}-[0-9]{2}-[0-9]{4}(?![0-9A-Za-z])(?!-[0-9])", certain=True),
     _after_words("US_SSN", r"ssn|social[ _]security|my social"),
     _after_words("US_DRIVER_LICENSE", r"driv(?:er'?s?|ing)[ _]licen[cs]e"),

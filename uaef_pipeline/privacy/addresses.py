@@ -26,7 +26,7 @@ _ENDINGS = (
     r"strasse|strase|str\.|gasse|weg|platz|allee|damm|ufer|straat|laan|plein|gracht|kade|dreef|vej|gade|straede|strade"
     r"|veien|vegen|vei|gata|gatan|vagen|stien|katu|tie|kuja|polku|braut|vegur|straeti|strati"
 )
-_TRAILING_TYPES = rf"(?i:{_ENDINGS}|utca|u\.|ut|krt\.|ter|rkp\.|gate|cesta|ulica|sokak|caddesi|str)"
+_TRAILING_TYPES = rf"(?i:{_ENDINGS}|utca|u\.|ut|utja|krt\.|ter|rkp\.|gate|cesta|ulica|sokak|caddesi|str)"
 _UNIT = r"(?i:apt|apartment|suite|ste|unit|flat|floor|bldg|building|room)\.? ?#?(?:[0-9]{1,5}[A-Za-z]?|[A-Z][0-9]{0,4})"
 
 _LEFT = re.compile(rf"{_START}(?:{_UNIT},? )?(?:[0-9]{{1,6}} ){{0,2}}\Z", re.ASCII)
@@ -98,7 +98,7 @@ def _has_grammar(text: str) -> bool:
 
 def _english(match: Match) -> Verdict:
     if _has_grammar(match["name"]) or re.search(
-        r"(?i)\b(?:[kmgt]b|hard|flash|usb|minutes?|hours?|miles?)\b", match["name"]
+        r"(?i)\b(?:[kmgt]b|hard|flash|usb|lane|wheel|minutes?|hours?|miles?)\b", match["name"]
     ):
         return False
     return _whole(match)
@@ -111,7 +111,12 @@ def _foreign(match: Match) -> Verdict:
 
 def _with_leading_type(match: Match) -> Verdict:
     name = re.sub(rf"\b{_PARTICLE}\b", "", match["name"])
-    return not _has_grammar(name) and _whole(match)
+    start, end = _whole(match)
+    # "Via", "Plaza" and "Avenue" also start English phrases, which no town follows.
+    is_a_phrase = (
+        re.match(r"(?i)via|plaza|avenue|boulevard", match[0]) and not _unusual_words(match) and end == match.end()
+    )
+    return not _has_grammar(name) and not is_a_phrase and (start, end)
 
 
 def _by_surroundings(match: Match) -> Verdict:
@@ -135,7 +140,8 @@ def _by_surroundings(match: Match) -> Verdict:
 
 
 def _rule(pattern: str, check: Callable[[Match], Verdict] = _whole, needs: str | None = None) -> Rule:
-    return Rule("STREET_ADDRESS", rf"{_START}(?:{pattern}){_END}", check, needs)
+    first = "0-9" if pattern.startswith(_NUMBER) else "0-9A-Z" if needs else None
+    return Rule("STREET_ADDRESS", rf"{_START}(?:{pattern}){_END}", check, needs, first=first)
 
 
 _SURROUNDINGS = rf"(?i:{_WHERE}|{_SENT})|{_UNIT}|[A-Z]{{2}} [0-9]{{4}}|[0-9]{{2}} (?:{_NAMES} [0-9]|[0-9]+ [A-Z][a-z])"
@@ -161,7 +167,7 @@ RULES = (
         lambda match: bool(_unusual_words(match)) and _whole(match),
     ),
     _rule(
-        rf"(?:[a-z]{{2,4}}\. )?{_NAMES}(?: [a-z]{{2,12}}\.?)? {_NUMBER}|(?:[0-9]{{2,6}} )?{_NUMBER} {_NAMES}(?: {_NUMBER})?",
+        rf"{_NAMES}(?: [a-z]{{2,12}}\.?)? {_NUMBER}|(?:[0-9]{{2,6}} )?{_NUMBER} {_NAMES}(?: {_NUMBER})?",
         _by_surroundings,
         _SURROUNDINGS,
     ),

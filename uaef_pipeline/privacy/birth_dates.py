@@ -6,13 +6,14 @@ from datetime import date
 from uaef_pipeline.privacy.rules import Cue, Match, Rule
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
-_MONTH = rf"(?:{'|'.join(month[:3] for month in MONTHS)})[a-z]{{0,6}}\.?"
+_MONTH = rf"(?:{'|'.join(MONTHS)}|Sept|{'|'.join(month[:3] for month in MONTHS)})\b"
+_FOREIGN_MONTH = r"(?:jan|ene|gen|fe[bv]|ma[aegiry]|mei|a[bpv]r|ju[iln]|giu|lug|a[ou][gu]|ago|se[pt]|o[cktu]t|nov|d[ei][cz])[a-z]{0,7}"
 _DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th)?", r"(?:19|20)[0-9]{2}"
-_DATE = (
-    rf"(?i)(?<![0-9a-z])(?:{_YEAR}[-/.][01]?[0-9][-/.][0-3]?[0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:19|20)?[0-9]{{2}}"
-    rf"|{_DAY}\.?[ -](?:of )?(?:{_MONTH}(?:,?[ -]{_YEAR})?|(?:de )?[a-z]{{3,10}} (?:de )?{_YEAR})"
-    rf"|{_MONTH} (?:the )?{_DAY}(?:,? {_YEAR})?)(?![0-9])"
+_NUMBER_FIRST = (
+    rf"(?<![0-9A-Za-z])(?i:{_YEAR}[-/.][01]?[0-9][-/.][0-3]?[0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:19|20)?[0-9]{{2}}"
+    rf"|{_DAY}\.?[ -](?:of )?(?:{_MONTH}(?:\.?,?[ -]{_YEAR})?|(?:de )?{_FOREIGN_MONTH} (?:de )?{_YEAR}))(?![0-9])"
 )
+_MONTH_FIRST = rf"(?<![0-9A-Za-z])(?i:{_MONTH}\.? (?:the )?{_DAY}(?:,? {_YEAR})?)(?![0-9])"
 _WORDS = r"born|birth|d\.?o\.?b(?:[^a-z]|$)|b-?day|geboren|geburts|naissance|nacimiento|nacid[oa]|nascita|nascimento"
 _JUST_BEFORE = Cue(rf"(?:{_WORDS})(?:[^0-9\x00.,;?!\n]{{0,40}}|[a-z]{{0,5}}[.,?][^0-9\x00.]{{0,12}})$", reach=60)
 _NEAR = Cue(_WORDS, reach=160)
@@ -30,7 +31,11 @@ def _before(match: Match) -> str:
     return match.string[max(0, match.start() - 60) : match.start()]
 
 
-RULES = (Rule("DATE_OF_BIRTH", _DATE, _is_birth_date, needs=rf"(?i)(?:^|[^a-z])(?:{_WORDS})"),)
+_ANY_CUE = rf"(?i)(?:^|[^a-z])(?:{_WORDS})"
+RULES = (
+    Rule("DATE_OF_BIRTH", _NUMBER_FIRST, _is_birth_date, _ANY_CUE, first="0-9"),
+    Rule("DATE_OF_BIRTH", _MONTH_FIRST, _is_birth_date, _ANY_CUE, first="ADFJMNOSadfjmnos"),
+)
 
 
 def parsed_date(text: str) -> date | None:

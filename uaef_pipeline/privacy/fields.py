@@ -13,7 +13,7 @@ class Treatment(Enum):
     IDENTIFIER = "by the string alone, keeping distinct ids distinct"
 
 
-_IDENTIFIERS = {"trace_id", "case_id", "session_id", "turn_id", "tags"}
+IDENTIFIERS = {"trace_id", "case_id", "session_id", "turn_id", "tags"}
 EXEMPT = frozenset(
     # Metrics compare these names, which developers chose.
     {"kind", "name", "agent", "from_agent", "to_agent", "model", "scores", "adapter"}
@@ -26,7 +26,7 @@ EXEMPT = frozenset(
 @cache
 def _treatments(model: type[BaseModel]) -> list[tuple[str, Treatment]]:
     """A field that is not listed is scrubbed, so a new one is safe from the start."""
-    special = dict.fromkeys(_IDENTIFIERS, Treatment.IDENTIFIER) | {"metadata": Treatment.METADATA}
+    special = dict.fromkeys(IDENTIFIERS, Treatment.IDENTIFIER) | {"metadata": Treatment.METADATA}
     return [(name, special.get(name, Treatment.TEXT)) for name in model.model_fields if name not in EXEMPT]
 
 

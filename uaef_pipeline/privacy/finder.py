@@ -15,9 +15,11 @@ from uaef_pipeline.privacy.known_values import KnownValues
 from uaef_pipeline.privacy.names import Doubt, PersonOdds, name_candidates, names_in_identifier, resolve
 from uaef_pipeline.privacy.recognizers import load_recognizers, recognized
 from uaef_pipeline.privacy.rules import RuleSet
+from uaef_pipeline.privacy.text_tables import in_tables
 from uaef_pipeline.privacy.view import BLANK, Span, View
 
-RULES = (*internet.RULES, *accounts.RULES, *birth_dates.RULES, *phones.RULES, *addresses.RULES)
+_VALUE_RULES = (*internet.RULES, *accounts.RULES, *birth_dates.RULES, *phones.RULES)
+RULES = (*_VALUE_RULES, *addresses.RULES)
 USER_ID_KEY = "\0user id"
 """Stands for the key of a value that identifies a user, whatever the value looks like."""
 _CACHED_CHARACTERS = 8 << 20
@@ -74,8 +76,8 @@ class Finder:
     def in_identifier(self, identifier: str) -> tuple[View, list[Span]]:
         """By the string alone and without the model, so that an id changes in the same way wherever it stands."""
         view = View(identifier)
-        spans = [*self._own_patterns(view), *_all_rules().find(view), *names_in_identifier(view.shape)]
-        spans = [span for span in spans if span.kind != "STREET_ADDRESS" or " " in identifier]
+        spans = [*self._own_patterns(view), *_value_rules().find(view), *names_in_identifier(view.shape)]
+        spans += _address_rules().find(view) if " " in identifier else []
         return view, apart(_outside(spans, self._allowed_in(view)))
 
     def certain(self, text: str) -> list[Span]:
@@ -86,7 +88,8 @@ class Finder:
 
     def _scan(self, text: Text) -> Scan:
         view = View(text.value)
-        spans = [*self._own_patterns(view), *self.keys.find(view), *_all_rules().find(view)]
+        spans = [*self._own_patterns(view), *self.keys.find(view), *in_tables(view, self.keys)]
+        spans += _value_rules().find(view) + _address_rules().find(view)
         if text.key == USER_ID_KEY:
             if view.text.strip() and BLANK not in view.text:
                 spans.append(Span(0, len(view.text), "USER_ID"))
@@ -156,18 +159,24 @@ def apart(spans: list[Span]) -> list[Span]:
 
 
 @cache
-def _all_rules() -> RuleSet:
-    return RuleSet(RULES)
+def _value_rules() -> RuleSet:
+    return RuleSet(_VALUE_RULES)
+
+
+@cache
+def _address_rules() -> RuleSet:
+    """Apart from the others, because one automaton for both has many times the states."""
+    return RuleSet(addresses.RULES)
 
 
 @cache
 def _certain_rules() -> RuleSet:
-    return RuleSet(rule for rule in RULES if rule.certain)
+    return RuleSet([rule for rule in RULES if rule.certain])
 
 
 def may_hold_certain(json: bytes) -> bool:
     """One pass over serialized data, without parsing it, for values that are written plainly."""
-    return bool(_certain_rules().worth_running(json.replace(b"\\n", b" ").replace(b"\\t", b" ")))
+    return _certain_rules().may_match(json.replace(b"\\n", b" ").replace(b"\\t", b" "))
 
 
 @lru_cache(maxsize=4)

@@ -29,14 +29,15 @@ def _email(match: Match) -> Verdict:
     """Starts from the `@` and looks back a bounded way, which stays linear on long words."""
     at, domain = match.start(), match[0]
     local = _LOCAL_PART_REVERSED.match(match.string[max(0, at - 96) : at][::-1])
-    return bool(local and domain.rpartition(".")[2].lower() not in _FILE_ENDINGS) and (
-        at - len(local[0] if local else ""),
-        match.end(),
-    )
+    if not local or local[0][::-1] == "git" or domain.rpartition(".")[2].lower() in _FILE_ENDINGS:
+        return False
+    return at - len(local[0]), match.end()
 
 
 def _ipv4(match: Match) -> bool:
     before = match.string[max(0, match.start() - 2) : match.start()]
+    if re.fullmatch("[a-z]/", before) and match[0].endswith(".0.0"):
+        return False  # A browser's version, as in a user agent.
     return _is_a_host(match[0]) and before not in ("==", ">=", "<=", "~=") and not _VERSION.precedes(match)
 
 
@@ -98,6 +99,11 @@ RULES = (
         r"@(?:[A-Za-z0-9][A-Za-z0-9-]{0,62}\.){1,8}(?:xn--[a-z0-9-]{2,24}|[A-Za-z]{2,24})",
         _email,
         certain=True,
+    ),
+    Rule(
+        "EMAIL_ADDRESS",
+        r"(?i) ?[\[(]at[\])] ?[a-z0-9-]{1,63}(?:(?:\.| ?[\[(]dot[\])] ?)[a-z0-9-]{2,63}){1,4}",
+        _email,
     ),
     Rule("IP_ADDRESS", r"(?<![0-9A-Za-z:])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{1,4}(?![0-9A-Za-z])", _ipv6, "::"),
     Rule(

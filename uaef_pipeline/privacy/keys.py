@@ -136,7 +136,9 @@ def _value_places(shape: str, position: int, kind: str) -> Iterator[tuple[int, i
     elif (word := _BARE_WORD.match(shape, start)) and not _CODE.fullmatch(word[0]):
         value = word[0].rstrip(".)]}*`")
         in_a_query = shape[position - 1] == "=" and start == position and not shape.startswith(",", word.end())
-        is_a_word = value.isalpha() and (value.lower() in lexicon().english or not in_a_query)
+        is_a_type = re.search(r"(?i)str|secret|pass|key|token|type", value)
+        is_own_line = kind == "SECRET" and shape[word.end() : word.end() + 1] in "\r\n" and not is_a_type
+        is_a_word = value.isalpha() and (value.lower() in lexicon().english or not (in_a_query or is_own_line))
         if not is_a_word and (kind in ("SECRET", "PERSON") or kind not in _KIND_BY_KEY):
             yield start, start + len(value)
 

@@ -13,10 +13,10 @@ from uaef_pipeline.privacy.view import OTHER, Span, View, folded
 
 _LETTERS = re.compile(r"[A-Za-z]{2,}")
 _SHORTEST_VALUE, _LONGEST_VALUE = 6, 200
-_SENTENCE_START = re.compile(r"(?:^|[.!?\n\"*-] ?)$")
+_SENTENCE_START = re.compile(r"(?:^|[.!?\n\"*-] ?)\Z")
 _GOES_ON_AS_A_SENTENCE = re.compile(r" (?:I|you|it|we|they|he|she|the|this|that|there|an?|my|your|all)\b|\**:")
 _BESIDE_A_DAY_BEFORE, _BESIDE_A_DAY_AFTER = (
-    re.compile(r"(?:[0-9](?:st|nd|rd|th)?|\bin|\bof) $"),
+    re.compile(r"(?:[0-9](?:st|nd|rd|th)?|\bin|\bof) \Z"),
     re.compile(r",? [0-9]"),
 )
 _MONTHS = {"april", "may", "june", "august", "jan", "march"}

@@ -13,35 +13,46 @@ PersonOdds = Callable[[tuple[str, ...]], Sequence[float]]
 
 PARTICLES = frozenset("van von der den de del della di da dos das du la le el al bin ibn ter ten".split())  # noqa: SIM905
 _TITLES = {"mr", "mrs", "ms", "mx", "miss", "dr", "prof", "herr", "frau", "mme", "sra"}
+# Also people's names, but in a trace far more often software. They count only in a full name or after a title.
+_PRODUCTS = {"alexa", "cassandra", "claude", "django", "gemini", "jenkins", "kafka", "nova", "ruby", "siri", "tesla"}
 _TOKEN = re.compile(r"[^ ]+")
 _NEXT_WORD = re.compile(r"(?:[ '-]|(?<=\b[A-Za-z])\. ?)([A-Za-z]{1,30})(?![\w@=(])")
-_PREVIOUS_WORD = re.compile(r"(?<![\w'])([A-Za-z]{1,30})(?:[ '-]|(?<=\b[A-Z])\. ?)$")
+_PREVIOUS_WORD = re.compile(r"(?<![\w'])([A-Za-z]{1,30})(?:[ '-]|(?<=\b[A-Z])\. ?)\Z")
 _NAME_CASE = re.compile(r"(?:Ma?c|D[aeiu]|L[ae]|Van|Fitz|O)?[A-Z][a-z]+")
 _INTRODUCED = re.compile(
     r"(?i:\b(?:(?:my|his|her|first|last|full|family) name(?: is|'s|\?)|surname(?: is|\?)|name's)"
-    r"|\b(?:mr|mrs|mx|dr|prof|herr|frau|mme|sra)\.?)\s$|\b(?:Ms\.?|Miss) $"
+    r"|\b(?:mr|mrs|mx|dr|prof|herr|frau|mme|sra)\.?)\s\Z|\b(?:Ms\.?|Miss) \Z"
 )
 _ADDRESSED = re.compile(
     r"(?i)\b(?:i'm|i am|this is|calls? (?:me|him|her)|named(?: him| her)?|name[:?]|dear|hi|hello|hey|thanks|thank you"
-    r"|regards|sincerely|signed|wife|husband|son|daughter|friend|brother|sister|mother|father|colleague|ms\.),?\s{1,2}$"
+    r"|regards|sincerely|signed|wife|husband|son|daughter|friend|brother|sister|mother|father|colleague|ms\.),?\s{1,2}\Z"
 )
-_NAMED = re.compile(r"(?i)\b(?:(?:calls?|called|named) (?:me|him|her)|dear|hi|hello|i'm|i am),? $")
-_AT_A_PLACE = re.compile(r"(?i)(?:\b(?:in|near|at|via)|(?:city|state|country|origin|destination|location)\W{1,5}) ?$")
-_BEFORE_A_THING = re.compile(r"(?i:\b(?:the|an?|in|at|on|my|your|our|use|using)) $|\b[A-Z][a-z]+ $")
-_ON_A_ROUTE = re.compile(r"(?i)\b(?:to|from|for|of) $")
+_NAMED = re.compile(r"(?i)\b(?:(?:calls?|called|named) (?:me|him|her)|dear|hi|hello|i'm|i am),? \Z")
+_AT_A_PLACE = re.compile(r"(?i)(?:\b(?:in|near|at|via)|(?:city|state|country|origin|destination|location)\W{1,5}) ?\Z")
+_BEFORE_A_THING = re.compile(r"(?i:\b(?:the|an?|in|at|on|my|your|our|use|using)) \Z|\b[A-Z][a-z]+ \Z")
+_ON_A_ROUTE = re.compile(r"(?i)\b(?:to|from|for|of) \Z")
 _PLACE_CODE = re.compile(r" \([A-Z]{3}\)|, [A-Z]{2}\b")
 _OF_AN_INSTITUTION = re.compile(
     r",? (?:Inc|Ltd|LLC|Corp|GmbH|Group|Airport|International|University|Hospital|Street|Avenue|Road|Hotel|Airlines)\b"
 )
-PLACE_PREFIX = re.compile(r"\b(?:San|Santa|Saint|St\.|Fort|Port|Lake|Mount|Los|Las|New) $")
-_IN_CODE_BEFORE, _IN_CODE_AFTER = re.compile(r"(?:[/\\@$#<]|\w[.-])$"), re.compile(r"[/\\@(=]|\.[a-z]|-[0-9]|[\"']:")
-_MID_SENTENCE = re.compile(r"\b(?!(?:the|an?|your|my|our|this|that|in|on|of|per|next|last|early|late) )[a-z]+,? $")
+PLACE_PREFIX = re.compile(r"\b(?:San|Santa|Saint|St\.|Fort|Port|Lake|Mount|Los|Las|New) \Z")
+_IN_CODE_BEFORE, _IN_CODE_AFTER = (
+    re.compile(r"(?:[/\\@$#<]|[a-z0-9_)]\.)\Z"),
+    re.compile(r"[/\\@(=]|\.[a-z]|-[0-9]|[\"']:"),
+)
+_PART_OF_CODE = re.compile(r"\b[A-Za-z]++(?=\.[a-z_]|\(| = )|(?<=[a-z_]{2}\.)[A-Za-z]++(?=[.(])")
+_MID_SENTENCE = re.compile(r"\b(?!(?:the|an?|your|my|our|this|that|in|on|of|per|next|last|early|late) )[a-z]+,? \Z")
 _ACTS = re.compile(r"'s | (?:said|says|asked|told|wrote|called|wants|will|has|had|and [A-Z])|: ?[\"\x01\x05]")
+_SPEECH = re.compile(r"[:,] ?[\"A-Za-z]")
+_ACTED_ON = re.compile(r"\b(?:with|by|ask|asked|tell|told|met|call|called|email|contact|[A-Z][a-z]+ and) \Z")
 _NOT_A_NAME_AFTER = re.compile(r" ?[0-9:#]| [A-Z]")
 _WINDOW_PART = re.compile(r"[^\W_]+|[.,:'?!()&-]")
+_CONTEXT_BREAK = re.compile(r"[\n\0\"{}\[\]|]|[.!?] (?=.)")
 _CONTEXT_AFTER = re.compile(r"[^\n\0\"{}\[\]|.!?]*[.!?]?")
 _PARTS_BEFORE, _PARTS_AFTER, _LONGEST_RUN, _FEW = 4, 3, 6, 12
-_ODDS_IF_LISTED, _ODDS_IF_UNKNOWN, _ODDS_IF_ENGLISH, _ODDS_WORTH_A_LOOK = 0.02, 0.15, 0.6, 0.01
+# The least probability at which the model's word is taken. The less a word looks like a name, the more it needs.
+_ODDS_WORTH_A_LOOK, _ODDS_IF_LISTED, _ODDS_IF_UNKNOWN = 0.01, 0.02, 0.15
+_ODDS_IF_A_PLACE, _ODDS_IF_ENGLISH, _ODDS_IF_OF_A_THING = 0.45, 0.6, 0.9
 
 
 class Word(Enum):
@@ -58,8 +69,10 @@ class Doubt(NamedTuple):
     words: tuple[str, ...]
     """Folded."""
     addressed: bool
-    unmistakable: bool
-    """A given name and no other word, where nothing around it suggests a product or a place."""
+    acts: bool
+    """Stands where a person would, as before "said" or after "with"."""
+    of_a_thing: bool
+    """Stands or is written as a product or a place would, as after "the" or before a number."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -67,7 +80,11 @@ def _class_of(word: str) -> Word:
     words = lexicon()
     if word in words.given_names or word in words.surnames:
         return Word.AMBIGUOUS if word in words.frequent else Word.LISTED
-    return Word.PLAIN if word in words.english or len(word) < 2 else Word.UNKNOWN
+    stem = re.sub(r"(?<=.{5})(?:s|ed|ing)$", "", word)
+    is_english = (
+        word in words.english or stem in words.frequent or (word.endswith("ing") and f"{stem}e" in words.frequent)
+    )
+    return Word.PLAIN if is_english or len(word) < 2 else Word.UNKNOWN
 
 
 @lru_cache(maxsize=1 << 17)
@@ -96,7 +113,7 @@ def names_in_identifier(identifier: str) -> Iterator[Span]:
             if pair[3]:
                 is_name = is_listed or (_class_of(last) is not Word.PLAIN and first not in words.english)
             else:
-                is_name = is_listed and last not in words.english and first not in words.english
+                is_name = is_listed and last not in words.english and (first not in words.english or len(first) > 3)
             if is_name:
                 yield Span(pair.start(), pair.end(2), "PERSON")
 
@@ -122,6 +139,8 @@ def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list
             if name := _introduced_name(shape, end):
                 names.append(name)
                 done = name.end
+        elif shape[end : end + 1] == "." and (name := next(names_in_identifier(shape[start : end + 24]), None)):
+            names.append(Span(start + name.start, done := start + name.end, "PERSON"))
         elif run := _run_around(shape, start, end, done):
             done = run[-1][1]
             outcome = _weigh(view, shape, run)
@@ -129,6 +148,9 @@ def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list
                 names.append(Span(run[0][0], done, "PERSON"))
             elif outcome:
                 doubts.append(outcome)
+    if any(len(doubt.words) == 1 for doubt in doubts):
+        in_code = {word.lower() for word in _PART_OF_CODE.findall(shape)} - lexicon().given_names
+        doubts = [doubt for doubt in doubts if len(doubt.words) > 1 or doubt.addressed or doubt.words[0] not in in_code]
     return names, doubts
 
 
@@ -192,7 +214,8 @@ def _run_around(shape: str, start: int, end: int, earliest: int) -> list[tuple[i
     if before and joins(before[1], leading=True):
         run.insert(0, before.span(1))
     while len(run) < _LONGEST_RUN and (after := _NEXT_WORD.match(shape, run[-1][1])):
-        if after[0] == "'s" or not (after[1] in PARTICLES or joins(after[1], leading=False)):
+        follows_initial = run[-1][1] - run[-1][0] == 1 and after[1].lower() not in words.frequent
+        if after[0] == "'s" or not (after[1] in PARTICLES or follows_initial or joins(after[1], leading=False)):
             break
         run.append(after.span(1))
         if len(after[1]) > 1 and after[1] not in PARTICLES and _class_of(after[1].lower()) is Word.PLAIN:
@@ -213,50 +236,68 @@ def _weigh(view: View, shape: str, run: list[tuple[int, int]]) -> Doubt | bool:
     in_one_case = shape[start:end].islower() or shape[start:end].isupper()
     is_given = full[0] in words.given_names
     addressed = bool(_ADDRESSED.search(before))
-    if in_one_case and is_given and any(span.start == 0 for span in names_in_identifier(shape[start : end + 24])):
-        if after.startswith("."):
-            run[-1] = (run[-1][0], start + next(names_in_identifier(shape[start : end + 24])).end)
-        return True
     if _IN_CODE_BEFORE.search(before) or (_IN_CODE_AFTER.match(after) and len(run) == 1) or PLACE_PREFIX.search(before):
         return False
+    if len(run) == 1 and full[0] in _PRODUCTS:
+        return False
+    if classes == [Word.UNKNOWN] and re.search(r"[0-9] $", before) and not _ACTS.match(after):
+        return False  # A unit, as in "20 Mbps".
     if _is_a_place(texts, before, after) and not addressed:
         return False
     if addressed and is_given and not in_one_case and Word.PLAIN not in classes:
         if classes[0] is Word.LISTED or _NAMED.search(before):
             return True
+    has_initial = len(run) == 3 and len(texts[1]) == 1
+    if has_initial and words.frequent.isdisjoint(full) and (Word.LISTED in classes or not in_one_case):
+        return True
     if len(full) > 1 and is_given and not in_one_case and not _OF_AN_INSTITUTION.match(after):
-        is_sure = classes[0] is Word.LISTED and Word.PLAIN not in classes
+        is_sure = classes[0] is Word.LISTED and Word.PLAIN not in classes and not words.english.issuperset(full)
         if is_sure and (full[-1] in words.surnames or classes[-1] is not Word.AMBIGUOUS):
             return True
+    speaks = before[-1:] in ("", "\n") and _SPEECH.match(after)
+    acts = bool(_ACTS.match(after) or _ACTED_ON.search(before) or (speaks and full[0] not in words.frequent))
     if in_one_case:
-        worth_asking = _worth_asking_in_one_case(full, classes, before, addressed)
+        worth_asking = _worth_asking_in_one_case(full, classes, f"{before[4:]} {after}", addressed)
+        # Someone who types without capitals gives no other sign of a name.
+        worth_asking |= len(full[0]) > 3 and classes == [Word.UNKNOWN] and _is_typed_without_capitals(before, after)
     elif Word.LISTED in classes or Word.UNKNOWN in classes:
         worth_asking = True
     elif len(full) > 1:
         worth_asking = is_given and Word.PLAIN not in classes
     else:
         in_a_sentence = _MID_SENTENCE.search(before) and not _NOT_A_NAME_AFTER.match(after)
-        acts = _ACTS.match(after) or (in_a_sentence and before.endswith((" and ", " by ", " with ")))
-        worth_asking = bool(acts or (is_given and (addressed or in_a_sentence)))
-    is_only_a_name = is_given and len(run) == 1 and full[0] not in words.english and full[0] not in words.places
-    is_of_a_thing = in_one_case or _BEFORE_A_THING.search(before) or re.match(r"[ -]?[0-9]", after)
-    return worth_asking and Doubt(tuple(run), texts, addressed, is_only_a_name and not is_of_a_thing)
+        worth_asking = bool(_ACTS.match(after) or (in_a_sentence and (acts or is_given)) or (is_given and addressed))
+    of_a_thing = bool(in_one_case or _BEFORE_A_THING.search(before) or re.match(r"[ -]?[0-9]", after))
+    return worth_asking and Doubt(tuple(run), texts, addressed, acts, of_a_thing)
+
+
+def _is_typed_without_capitals(before: str, after: str) -> bool:
+    around = before + after
+    neighbours = re.findall(r"[a-z]+", around)[1:-1]
+    is_prose = bool(re.fullmatch(r"[a-z0-9\s,.'!?:$]+", around)) and before[-1:] in " \n"
+    return (
+        is_prose and len(neighbours) > 1 and lexicon().english.issuperset(word for word in neighbours if len(word) > 1)
+    )
 
 
 def _is_a_place(texts: tuple[str, ...], before: str, after: str) -> bool:
     words = lexicon()
     lengths = [n for n in range(1, len(texts) + 1) if " ".join(texts[:n]) in words.places]
+    if lengths and _PLACE_CODE.match(after):
+        return True
     if not lengths or any(_class_of(word) is not Word.PLAIN for word in texts[lengths[-1] :]):
         return False
     if lengths[-1] > 1 or _class_of(texts[0]) in (Word.UNKNOWN, Word.PLAIN):
         return True
     on_a_route = texts[0] not in words.given_names and _ON_A_ROUTE.search(before)
-    return bool(on_a_route or _AT_A_PLACE.search(before) or _PLACE_CODE.match(after))
+    return bool(on_a_route or _AT_A_PLACE.search(before))
 
 
-def _worth_asking_in_one_case(full: list[str], classes: list[Word], before: str, addressed: bool) -> bool:
+def _worth_asking_in_one_case(full: list[str], classes: list[Word], around: str, addressed: bool) -> bool:
     """Without capitals to go by, jargon, codes and other languages all look like names, so more is needed."""
     words = lexicon()
+    if full[0] not in words.given_names and re.search(r"[=_;`]|\w[(\[]", around):
+        return False
     if len(full) == 1:
         is_unusual = full[0] not in words.english
         return (addressed and full[0] not in words.frequent) or (
@@ -264,29 +305,29 @@ def _worth_asking_in_one_case(full: list[str], classes: list[Word], before: str,
         )
     if full[0] in words.given_names and (classes[0] is Word.LISTED or classes[-1] is Word.LISTED):
         return len(full) < 5
-    is_long = min(map(len, full)) > 3 and not any(word in words.english for word in full)
-    return len(full) < 4 and (addressed or (is_long and (Word.LISTED in classes or not before[-1:].isalnum())))
+    neighbours = re.findall(r"[a-z]+", around.lower())[1:-1]  # The outermost may be cut off.
+    in_english = 2 * sum(word in words.frequent for word in neighbours) >= len(neighbours)
+    is_unusual = Word.LISTED in classes or (min(map(len, full)) > 3 and words.english.isdisjoint(full))
+    return len(full) < 5 and (addressed or (is_unusual and in_english))
 
 
 def resolve(view: View, doubt: Doubt, person_odds: PersonOdds) -> Span | None:
-    """Asks the model, which sees the words in title case with a few of their neighbours."""
+    """Asks the model, which sees the words in title case: first by themselves, then with a few neighbours."""
     written = [view.text[start:end] for start, end in doubt.places]
     shown = tuple(word if word in PARTICLES or _NAME_CASE.fullmatch(word) else word.title() for word in written)
     classes = [_class_of(word) for word in doubt.words]
     start, end = doubt.places[0][0], doubt.places[-1][1]
-    # Asked as the subject of "said", many words are settled once, for every sentence that they turn up in.
-    if Word.LISTED not in classes and not doubt.addressed and max(person_odds((*shown, "said"))) < _ODDS_WORTH_A_LOOK:
-        return None
-    if doubt.unmistakable and max(person_odds((*shown, "said"))) >= _ODDS_IF_ENGLISH:
-        return Span(start, end, "PERSON")
-    text_before = re.split(r"[\n\0\"{}\[\]|]|[.!?] (?=.)", view.text[max(0, start - 48) : start])[-1]
+    if (is_name := _settled_alone(doubt, shown, classes, person_odds)) is not None:
+        return Span(start, end, "PERSON") if is_name else None
     text_after = _CONTEXT_AFTER.match(view.text[end : end + 40])
-    before = _window_parts(text_before)[-_PARTS_BEFORE:]
+    before = _window_parts(_CONTEXT_BREAK.split(view.text[max(0, start - 48) : start])[-1])[-_PARTS_BEFORE:]
     after = _window_parts(text_after[0] if text_after else "")[:_PARTS_AFTER]
     odds = person_odds((*before, *shown, *after))[len(before) : len(before) + len(shown)]
     needed = _ODDS_IF_LISTED if Word.LISTED in classes and doubt.words[0] not in lexicon().places else _ODDS_IF_UNKNOWN
-    if all(word in lexicon().english for word in doubt.words):
-        needed = _ODDS_IF_ENGLISH
+    if lexicon().english.issuperset(doubt.words):
+        needed = _ODDS_IF_ENGLISH if lexicon().frequent.issuperset(doubt.words) else _ODDS_IF_UNKNOWN
+    if classes == [Word.UNKNOWN] and written[0].islower() and not doubt.addressed:
+        needed = _ODDS_IF_OF_A_THING  # In title case, any typing mistake looks rather like a name.
     if max(odds) < needed:
         return None
     kept = [
@@ -295,6 +336,26 @@ def resolve(view: View, doubt: Doubt, person_odds: PersonOdds) -> Span | None:
         if kind in (Word.LISTED, Word.UNKNOWN) or len(word) == 1 or odd >= _ODDS_IF_UNKNOWN
     ]
     return Span(kept[0][0], kept[-1][1], "PERSON") if kept else None
+
+
+def _settled_alone(doubt: Doubt, shown: tuple[str, ...], classes: list[Word], person_odds: PersonOdds) -> bool | None:
+    """These answers are cached, so a word that they settle costs one call however many sentences it turns up in."""
+    words, like_a_person = lexicon(), doubt.addressed or doubt.acts
+    is_a_town = len(shown) == 1 and doubt.words[0] in words.places
+    if is_a_town and not like_a_person and person_odds(("Ask", *shown, "."))[1] < _ODDS_IF_A_PLACE:
+        return False
+    as_a_speaker = max(person_odds((*shown, "said")))
+    if as_a_speaker < _ODDS_WORTH_A_LOOK and Word.LISTED not in classes and not like_a_person:
+        return False
+    is_only_a_name = (
+        all(len(word) == 1 or word not in words.frequent for word in doubt.words) and Word.PLAIN not in classes
+    )
+    if as_a_speaker < _ODDS_IF_ENGLISH or not is_only_a_name:
+        return None
+    is_listed = Word.LISTED in classes and not words.english.issuperset(doubt.words) and not is_a_town
+    if doubt.of_a_thing or (is_a_town and not like_a_person):
+        return max(person_odds(shown)) >= _ODDS_IF_OF_A_THING or None
+    return is_listed or like_a_person or max(person_odds(shown)) >= _ODDS_IF_ENGLISH or None
 
 
 def _window_parts(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 
 from uaef_pipeline.privacy.rules import OF_A_THING, Cue, Match, Rule, Verdict
-from uaef_pipeline.privacy.view import digits_of
+from uaef_pipeline.privacy.view import OTHER, digits_of
 
 _WORDS = (
     r"(?:tele|cell)?phones?|tel|telefone?|telefono|mobile?|cell|fax|landline|hotline|whatsapp|sms|dial(?:ed|ing)?"
@@ -17,7 +17,10 @@ _LABEL_BEFORE = Cue(r"(?:office|home|work|desk|direct|main|[tmpf])[.:] {0,2}$", 
 _LABEL_AFTER = re.compile(r"(?i)[ (-]{1,3}(?:office|home|work|fax|mobile|cell|phone)(?![a-z])")
 _EXTENSION = r"(?: ?(?:x|ext\.?) ?[0-9]{1,6})?"
 _END = r"(?![0-9A-Za-z])(?![:/][0-9])(?![.,-][0-9])"
-_START = r"(?<![0-9A-Za-z$#])(?<![0-9][.,:/-])(?<![A-Z0-9]-)"
+# Not inside a code, a date or a row of numbers.
+_START = (
+    r"(?<![0-9A-Za-z$#])(?<![0-9][.,:/-])(?<![A-Z0-9]-)(?<![0-9] [0-9]{2} )(?<![0-9] [0-9]{3} )(?<![0-9] [0-9]{4} )"
+)
 _NOT_PHONES = re.compile(
     r"(?:19|20)\d\d([-./ ])[01]?\d\1[0-3]?\d(?: .*)?|[0-3]?\d([-./ ])[0-3]?\d\2(?:19|20)\d\d(?: .*)?"  # dates
     r"|(?:(?:1[5-9]|20)\d\d[- ]?)+|\d+\.\d+|\d{1,3}(?:[ .]\d{3})*[ .]000|\d{5}-\d{4}"  # years, amounts, postcodes
@@ -28,6 +31,7 @@ _TELLING_FORM = re.compile(
     r"|(?:\d{1,3}[- ])?\(\d{2,5}\)[ -]?\d{2,5}(?:[-. ]?\d{2,5}){1,3}"  # an area code in brackets
     r"|0\d{1,4}[-. /]\d{2,8}(?:[-. ]\d{2,7}){0,4}|[6-9]\d{4} \d{5}"  # a trunk prefix; India
 )
+_CHINESE_MOBILE = re.compile(r"1[3-9][0-9]{9}")
 _GROUPS = re.compile(r"[0-9]+")
 
 
@@ -59,6 +63,8 @@ def _grouped(match: Match) -> bool:
 
 def _unbroken(match: Match) -> bool:
     """Digits alone may be anything, so the words must be close."""
+    if _CHINESE_MOBILE.fullmatch(match[0]) and OTHER in match.string[max(0, match.start() - 3) : match.start()]:
+        return True
     if _CLOSE_BEFORE.precedes(match):
         return not _NOT_A_PHONE_KEY.precedes(match)
     return _is_labelled_after(match) and not OF_A_THING.precedes(match)
@@ -81,12 +87,14 @@ RULES = (
         rf"(?:[-. ][0-9]{{2,7}}){{0,4}}){_EXTENSION}{_END}",
         _grouped,
         needs=r"(?:[0-9][-. /()]{0,2}){7}",
+        first="0-9(",
     ),
     Rule(
         "PHONE_NUMBER",
         rf"{_START}[0-9]{{7,13}}{_EXTENSION}{_END}",
         _unbroken,
-        needs=rf"(?i)(?:^|[^a-z])(?:{_WORDS}|office|home|work)(?:[^a-z]|$)",
+        needs=rf"(?i)(?:^|[^a-z])(?:{_WORDS}|office|home|work)(?:[^a-z]|$)|{OTHER}.{{0,2}}1",
+        first="0-9",
     ),
 )
 

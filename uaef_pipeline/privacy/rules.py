@@ -1,7 +1,7 @@
 """Patterns, and the one pass that tells which of them are worth running on a text."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,21 +33,31 @@ class Rule:
     """A pattern without which the text is not searched."""
     certain: bool = False
     """Whether the form alone proves a finding, with no word around it."""
+    first: str | None = None
+    """The characters that a match can start with. Python skips ahead to these several times faster."""
 
-    @cached_property
-    def _compiled(self) -> re.Pattern[str]:
-        return re.compile(self.pattern, re.ASCII)
 
-    def find(self, view: View) -> Iterator[Span]:
-        search, position = self._compiled.search, 0
-        group = self._compiled.groupindex.get("value", 0)
-        while match := search(view.shape, position):
-            verdict = self.check(match) if self.check else True
+class _CompiledRule:
+    def __init__(self, rule: Rule) -> None:
+        self._rule, self._pattern = rule, re.compile(rule.pattern, re.ASCII)
+        self._group = self._pattern.groupindex.get("value", 0)
+        self._start = re.compile(f"[{rule.first}](?<=(?={rule.pattern}).)", re.ASCII) if rule.first else None
+
+    def find(self, shape: str) -> Iterator[Span]:
+        position, check = 0, self._rule.check
+        while match := self._search(shape, position):
+            verdict = check(match) if check else True
             if verdict:
-                start, position = match.span(group) if verdict is True else verdict
-                yield Span(start, position, self.kind)
+                start, position = match.span(self._group) if verdict is True else verdict
+                yield Span(start, position, self._rule.kind)
             else:
                 position = match.start() + 1
+
+    def _search(self, shape: str, position: int) -> Match | None:
+        if self._start is None:
+            return self._pattern.search(shape, position)
+        start = self._start.search(shape, position)
+        return start and self._pattern.match(shape, start.start())
 
 
 class Cue:
@@ -70,28 +80,32 @@ class Cue:
 class RuleSet:
     """RE2 tries all patterns in one pass, without their look-arounds; Python then runs the few that matched."""
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule]) -> None:
         options = re2.Options()
         options.max_mem, options.encoding = _SET_MEMORY, re2.Options.Encoding.LATIN1
         self._set = re2.Set.SearchSet(options)
-        self._rules = list(rules)
-        for rule in self._rules:
+        self._rules = [_CompiledRule(rule) for rule in rules]
+        for rule in rules:
             self._set.Add(_loosened(rule.pattern))
-        self._needed = {i: self._set.Add(_loosened(rule.needs)) for i, rule in enumerate(self._rules) if rule.needs}
+        self._needed = {i: self._set.Add(_loosened(rule.needs)) for i, rule in enumerate(rules) if rule.needs}
         self._set.Add(b"^")  # RE2 reports a failure as "no match"; this always matches, which tells the two apart.
         self._set.Compile()
 
-    def worth_running(self, shape: bytes) -> list[Rule]:
+    def may_match(self, text: bytes) -> bool:
+        return bool(self._worth_running(text))
+
+    def find(self, view: View) -> list[Span]:
+        """In the order of the rules, which is their priority."""
+        rules = self._worth_running(view.shape.encode())
+        return [span for rule in rules for span in rule.find(view.shape)] if rules else []
+
+    def _worth_running(self, shape: bytes) -> list[_CompiledRule]:
         matched = self._set.Match(shape)
         if matched is None:
             return self._rules
         if len(matched) == 1:
             return []
         return [self._rules[i] for i in sorted(matched) if i < len(self._rules) and self._needed.get(i, i) in matched]
-
-    def find(self, view: View) -> list[Span]:
-        """In the order of the rules, which is their priority."""
-        return [span for rule in self.worth_running(view.shape.encode()) for span in rule.find(view)]
 
 
 def _loosened(pattern: str) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ from uaef_pipeline.privacy.known_values import KnownValues
 from uaef_pipeline.privacy.model_files import converted_model, model_identity
 from uaef_pipeline.privacy.pseudonyms import Pseudonyms
 from uaef_pipeline.privacy.recognizers import source_digest
-from uaef_pipeline.privacy.slots import JsonTexts
+from uaef_pipeline.privacy.json_texts import JsonTexts
 from uaef_pipeline.privacy.view import PSEUDONYM, Span, View
 from uaef_pipeline.project import Project
 
@@ -88,12 +89,13 @@ class Scrubber:
     def case(self, case: Case) -> Case:
         return self._record(case)
 
-    def value(self, value: JsonValue, *, user_ids: bool = False) -> JsonValue:
-        """A scrubbed copy. With `user_ids`, values under keys such as `user_id` are replaced whole."""
-        if not self._enabled:
-            return value
-        texts = _gathered(lambda visit: JsonTexts(self._finder.keys, visit, user_ids=user_ids).rewritten(value))
-        return JsonTexts(self._finder.keys, _looked_up(self._replacements(texts)), user_ids=user_ids).rewritten(value)
+    def value(self, value: JsonValue) -> JsonValue:
+        """A scrubbed copy."""
+        return self._json(value, None)
+
+    def native(self, records: JsonValue) -> JsonValue:
+        """A scrubbed copy of records in a framework's own format, or of a table's rows. Ids stay distinct."""
+        return self._json(records, cache(self.identifier))
 
     def identifier(self, identifier: str) -> str:
         """A function of the string alone that keeps distinct ids distinct, so joins and uniqueness never change."""
@@ -123,6 +125,15 @@ class Scrubber:
         record = (AgentTrace if "trace_id" in data else Case).model_validate(data)
         texts = _gathered(lambda visit: self._rewrite(record, visit, lambda one: visit(Text(one))))
         return sum(len(apart(self._finder.certain(text.value))) for text in texts)
+
+    def _json(self, value: JsonValue, identifier: Callable[[str], str] | None) -> JsonValue:
+        if not self._enabled:
+            return value
+
+        def walk(visit: _Visit) -> JsonValue:
+            return JsonTexts(self._finder.keys, visit, identifier=identifier).rewritten(value)
+
+        return walk(_looked_up(self._replacements(_gathered(walk))))
 
     def _record(self, record: _Record) -> _Record:
         if self._enabled:
