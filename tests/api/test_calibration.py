@@ -3,6 +3,7 @@ import csv
 import pytest
 from pytest import approx
 
+from tests.support.judges import judges, marked, verdict  # noqa: F401
 from tests.support.traces import call, chat, conversation, exchange, rewarded
 from uaef_pipeline.analysis.calibration_records import calibration_for
 from uaef_pipeline.api.calibration import calibrate, sample_for_labelling
@@ -132,3 +133,22 @@ def test_a_sheet_is_filled_in_and_read_back(workspace):
     found = calibrate("v1/default", labels="s.csv", **options)
     assert (found.items, found.rater_kappa) == (2, 1)
     assert [(one.case_id, one.turn) for one in found.disagreements] == [("-7", 2)]
+
+
+def test_a_cascade_is_fitted_on_the_decision_models_own_answers(workspace, judges):  # noqa: F811
+    cases = [f"sure{n:02}" for n in range(50)] + [f"torn{n:02}" for n in range(10)]
+    judges.decide = lambda state: 0.65 if "torn" in state else 0.97
+    judges.judge = lambda text: verdict(1 if "torn" in text else 2)
+    workspace.settings(judge=judges.judge_settings)
+    by_llm = workspace.publish("llm", marked(*cases), metrics=["groundedness"])
+    workspace.settings(judge=judges.judge_settings, decision_model=judges.decision_settings)
+    cascade = workspace.publish("cascade", marked(*cases), metrics=["groundedness"])
+    workspace.table("l.csv", labels(**{case: "0" if "torn" in case else "1" for case in cases}))
+    arguments = ("calibrate", cascade.run_id, "--metric", "groundedness", "--labels", "l.csv")
+    found = workspace.json(*arguments, "--versus-run", by_llm.run_id)
+    step = found["escalation"]["steps"][2]
+    assert (found["agreement"]["all"], found["escalation"]["escalate_below_confidence"]) == (1, 0.7)
+    assert (step["mistakes_caught"], step["cascade_agreement"]) == (1, 1)
+    assert step["random_agreement"] == approx(1 / 6 + 5 / 6 * 5 / 6)
+    assert "escalate_below_confidence: 0.7" in workspace.cli(*arguments).stdout
+    assert calibration_for(workspace.project.store, by_llm.scores["groundedness"].spec).is_current is False

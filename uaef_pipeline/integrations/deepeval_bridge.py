@@ -13,8 +13,6 @@ from uaef_pipeline.integrations.library_tools import Call
 from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import Turn
 
-warnings.filterwarnings("ignore", "'HallucinationMetric' now scores in the same direction", DeprecationWarning)
-
 
 class _Llm(DeepEvalBaseLLM):
     """Without a judge it serves a metric that insists on a model and never asks it."""
@@ -42,7 +40,8 @@ class _Llm(DeepEvalBaseLLM):
 
 def _configured(kind: type[Any], judge: LibraryJudge | None, **options: Any) -> Any:
     # The judge's rulings explain a score, which saves the call that DeepEval spends on a summary.
-    return kind(model=_Llm(judge), eval_mode="llm", include_reason=False, **options)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # A notice that 1 is now best.
+        return kind(model=_Llm(judge), eval_mode="llm", include_reason=False, **options)
 
 
 def _plain(text: str) -> str:
