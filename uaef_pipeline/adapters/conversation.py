@@ -56,6 +56,8 @@ class Conversation:
 
     def claim(self, call_id: str | None, name: str | None, arguments: object = None) -> ToolCall | None:
         """The waiting call that a result belongs to: by id, else by name. Ids can repeat, so the latest reply wins."""
+        if call_id and len(self.waiting) == 1 and self.waiting[0][0] == call_id:
+            return self.waiting.pop()[1]
         fitting = [
             index
             for index, (own_id, call) in enumerate(self.waiting)
@@ -111,7 +113,7 @@ class Conversation:
         self._replied = False
 
     def _add_reply(self, said: Said) -> None:
-        turn, agent = self.turn, said.agent or self.agent
+        turn, agent = self.turns[-1] if self.turns else self.turn, said.agent or self.agent
         self._replied = True
         if agent:
             self._has_agents = True
@@ -121,7 +123,8 @@ class Conversation:
             turn.steps.append(Message(text=text, agent=agent))
         together = said.is_item and self._reply_has_call
         for call in said.calls:
-            step = ToolCall(name=call.name, arguments=call.arguments, agent=agent, with_previous=together)
+            step = ToolCall(name=call.name, agent=agent, with_previous=together)
+            step.arguments = call.arguments  # They are parsed JSON; validating them again would be the slowest step.
             turn.steps.append(step)
             self.waiting.append((call.id, step))
             together = True

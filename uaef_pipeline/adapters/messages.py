@@ -4,10 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from uaef_pipeline.adapters.usage import read_usage
-from uaef_pipeline.adapters.values import BadRecord, Json, as_list, as_object, as_text, at, check_depth, decoded, first
+from uaef_pipeline.adapters.values import (
+    MAX_DEPTH,
+    BadRecord,
+    Json,
+    as_list,
+    as_object,
+    as_text,
+    at,
+    check_depth,
+    decoded,
+    first,
+)
 from uaef_pipeline.model.trace import Usage
 
 _ROLES = {
@@ -29,7 +40,7 @@ _UNTYPED_BLOCK_KEYS = {"text", "json", "toolUse", "toolResult", "reasoningConten
 _MEDIA = ("image", "audio", "video", "document", "file")
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
 _FAILURE_FLAGS = ("status", "is_error", "isError", "error")
-_PLAIN_KEYS = {"role", "content", "tool_calls", "function_call", "name"}
+_PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "name"}
 
 
 @dataclass(slots=True)
@@ -91,6 +102,8 @@ def _is_block(block: Any) -> bool:
 def read_message(raw: Any) -> Said:
     if not isinstance(raw, dict):
         return _read_shorthand(raw)
+    if raw.keys() <= _PLAIN_KEYS and (plain := _read_plain(raw)):
+        return plain
     if "role" not in raw:
         raw = _unwrapped(raw)
     label = raw.get("role") or raw.get("type")
@@ -130,17 +143,17 @@ def read_call(raw: Json) -> Call:
 
 
 def read_arguments(raw: Any) -> Json | str:
-    """An object, or the text as the model wrote it where that is no JSON object."""
-    value = raw
-    if isinstance(raw, str):
-        try:
-            value = from_json(raw, allow_inf_nan=False)
-        except ValueError:
-            return raw if raw.strip() else {}
-    if isinstance(value, dict):
+    """A fresh object of JSON values, or the text as the model wrote it where that is no JSON object."""
+    text = raw if isinstance(raw, str) else to_json(raw).decode()
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return text if text.strip() else {}
+    if not isinstance(value, dict):
+        return {} if value is None else text
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") >= MAX_DEPTH:
         check_depth(value)
-        return value
-    return {} if value is None else as_text(raw) or ""
+    return value
 
 
 def content_text(content: Any) -> str | None:
@@ -176,6 +189,19 @@ def _unwrapped(raw: Json) -> Json:
     return raw
 
 
+def _read_plain(raw: Json) -> Said | None:
+    """OpenAI's plain messages are most of all input, and need none of the searching that the others do."""
+    role, text = raw.get("role"), raw.get("content")
+    if role == "assistant" and (text is None or type(text) is str):
+        calls = raw.get("tool_calls")
+        return Said(role, text or "", [read_call(call) for call in calls] if calls else (), (), "", raw.get("name"))
+    if type(text) is not str:
+        return None
+    if role == "tool":
+        return Said(role, "", (), (Result(raw.get("tool_call_id"), text, None, raw.get("name")),))
+    return Said(role, text) if role == "user" or role == "system" else None
+
+
 def _read_shorthand(raw: Any) -> Said:
     """LangChain takes `("user", "Hello")` for a message."""
     if isinstance(raw, list | tuple) and len(raw) == 2 and isinstance(raw[0], str):
@@ -206,9 +232,6 @@ def _add_reply(said: Said, raw: Json) -> None:
         said.calls = [read_call(call) for call in as_list(listed)]
     elif single := raw.get("function_call"):
         said.calls = [read_call(single)]
-    said.agent = raw.get("name") or None
-    if raw.keys() <= _PLAIN_KEYS:
-        return
     extra, metadata = as_object(raw.get("additional_kwargs")), as_object(raw.get("response_metadata"))
     said.agent = as_text(first(raw, "name", "sender", "agent"))
     said.is_item = raw.get("type") == "message" and "status" in raw

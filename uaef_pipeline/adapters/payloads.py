@@ -27,7 +27,7 @@ _ANSWER_KEYS = ("final_answer", "answer", "final_output", "output", "response", 
 _OBJECT = re.compile(r"<[\w.]+( object at 0x\w+)?>")
 _WRAPPED_QUESTION = re.compile(
     r"(?:Context:\n(?:Handoff Message: .*?)?User Request|Original Task): (.*?)\n\n"
-    r"(?:Previous agents who|Shared knowledge from|Other agents available|You have access to swarm|Inputs from previous)",
+    r"(?:Previous agents who|Shared knowledge from|Other agents available|You have access to|Inputs from previous)",
     re.DOTALL,
 )
 _SPEAKER = re.compile(r"^(system|user|human|assistant|ai|tool): ", re.IGNORECASE | re.MULTILINE)
@@ -100,7 +100,7 @@ def _question(value: Any) -> str | None:
     if not isinstance(value, dict):
         return None
     places = [decoded(value.get("messages")), *map(value.get, _QUESTION_KEYS), *as_list(value.get("args"))]
-    places += [decoded(value.get(key)) for key in ("kwargs", "inputs", "payload")]
+    places += [decoded(value.get(key)) for key in ("inputs", "payload", "kwargs")]
     places += [only for key, only in value.items() if len(value) == 1 and not key.lower().endswith("id")]
     return next(filter(None, map(_question, places)), None)
 

@@ -90,6 +90,8 @@ def _is_scattered(source: SourceFile, records: Iterator[tuple[int, Any]], reader
             continue
         is_json = True
         try:
+            if known := reader.format_of(record):
+                return known.split is not None
             found = reader.parts(record)
         except Exception:
             return True  # The first pass reports it.

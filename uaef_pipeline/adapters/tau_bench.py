@@ -3,9 +3,9 @@
 from uaef_pipeline.adapters.chat import read_scores
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format, Part
-from uaef_pipeline.adapters.messages import Said, read_message
+from uaef_pipeline.adapters.messages import Said, read_arguments, read_message
 from uaef_pipeline.adapters.usage import read_tools
-from uaef_pipeline.adapters.values import Json, as_id, as_moment, as_seconds, as_text, at
+from uaef_pipeline.adapters.values import BadRecord, Json, as_id, as_moment, as_seconds, as_text, at
 from uaef_pipeline.model.case import Case, CaseTurn, ExpectedCall
 from uaef_pipeline.model.trace import AgentTrace
 
@@ -18,7 +18,7 @@ def _read_tau_bench(record: Json) -> AgentTrace:
     messages = record["traj"]
     conversation.read(messages[:-1] if messages and _ends(read_message(messages[-1])) else messages)
     case_id, actions = as_id(record.get("task_id")), at(record, "info", "task", "actions")
-    expected = actions and [ExpectedCall(name=action["name"], arguments=action.get("kwargs")) for action in actions]
+    expected = actions and [_expected(action["name"], action.get("kwargs")) for action in actions]
     return conversation.trace(
         "tau_bench",
         case_id=case_id,
@@ -60,7 +60,11 @@ def _read_tau2(record: Json) -> AgentTrace:
                 conversation.turn.latency_ms = round((moment - asked_at) * 1000, 3)
     case_id, ending = as_id(simulation.get("task_id")), simulation.get("termination_reason")
     actions = at(record, "task", "evaluation_criteria", "actions")
-    expected = actions and [_expected(one) for one in actions if one.get("requestor", "assistant") == "assistant"]
+    expected = actions and [
+        _expected(one["name"], one.get("arguments"), one.get("compare_args"))
+        for one in actions
+        if one.get("requestor", "assistant") == "assistant"
+    ]
     return conversation.trace(
         "tau2_bench",
         trace_id=as_id(simulation.get("id")) or "",
@@ -86,13 +90,16 @@ def _case(case_id: str | None, expected: list[ExpectedCall] | None) -> Case | No
     return Case(case_id=case_id, turns=[CaseTurn(expected_tool_calls=expected)], tags=[])
 
 
-def _expected(action: Json) -> ExpectedCall:
-    """`compare_args` names the arguments that count: all when it is null, none when it is empty."""
-    arguments, compared = action.get("arguments") or {}, action.get("compare_args")
+def _expected(name: str, stated: Json | None, compared: list[str] | None = None) -> ExpectedCall:
+    """`compared` names the arguments that count: all when it is None, none when it is empty."""
+    call, arguments = ExpectedCall(name=name), read_arguments(stated)
+    if isinstance(arguments, str):
+        raise BadRecord("an expected action's arguments are not an object")
     if compared is None:
-        return ExpectedCall(name=action["name"], arguments=arguments)
-    kept = {name: value for name, value in arguments.items() if name in compared}
-    return ExpectedCall(name=action["name"], arguments=kept or None, partial=bool(kept))
+        call.arguments = arguments
+    elif kept := {key: value for key, value in arguments.items() if key in compared}:
+        call.arguments, call.partial = kept, True
+    return call
 
 
 def _recorded_reasoning(message: Json) -> str:

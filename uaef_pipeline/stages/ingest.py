@@ -95,9 +95,9 @@ def stage_identity(project: Project) -> tuple[object, ...]:
 
 def _read_packs(project: Project, plan: Plan, identity: str) -> list[PackResult]:
     documents = project.store.documents
-    partition = content_hash(plan.request.agent_version, plan.request.dataset)
-    packing_key = f"cache/packing/{partition}.json"
-    notes_key = f"cache/joins/{content_hash(partition, reader_fingerprint(project))}.parquet"
+    partition = f"cache/partitions/{plan.request.agent_version}/{plan.request.dataset}"
+    packing_key = f"{partition}/packing.json"
+    notes_key = f"{partition}/joins-{reader_fingerprint(project)[:16]}.parquet"
     surveyor = Surveyor(_survey, project.store.objects, notes_key, salt=project.scrub_key)
     with split_sources(plan.sources, project, surveyor) as pieces:
         packs = _pack(pieces, documents.get(packing_key, Packing))

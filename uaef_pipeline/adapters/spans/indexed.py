@@ -29,7 +29,7 @@ def indexed_messages(attributes: Json, *prefixes: str) -> list[Json]:
 def _message(fields: Json) -> Json:
     blocks = [at(one, "message_content") for one in as_list(fields.get("contents"))]
     calls = [at(one, "tool_call") or one for one in as_list(fields.get("tool_calls"))]
-    return {"role": "assistant", **fields, "contents": blocks or None, "tool_calls": calls}
+    return {"role": "assistant", **fields, "content": fields.get("content") or blocks or None, "tool_calls": calls}
 
 
 def _with_lists(value: Any) -> Any:

@@ -27,31 +27,15 @@ _KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.spa
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _INPUTS = (
     *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments"),
-    *(
-        "gen_ai.input.messages",
-        "langfuse.observation.input",
-        "input.value",
-        "traceloop.entity.input",
-        "gen_ai.task.input",
-    ),
-    *("gcp.vertex.agent.llm_request", "ai.prompt.messages", "ai.prompt", "gen_ai.prompt", "langfuse.trace.input"),
+    *("gen_ai.input.messages", "langfuse.observation.input", "input.value", "traceloop.entity.input"),
+    *("gen_ai.task.input", "gcp.vertex.agent.llm_request", "ai.prompt.messages", "ai.prompt", "gen_ai.prompt"),
+    "langfuse.trace.input",
 )
 _OUTPUTS = (
     *("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "ai.toolCall.result", "tool_response"),
-    *(
-        "gen_ai.output.messages",
-        "langfuse.observation.output",
-        "output.value",
-        "traceloop.entity.output",
-        "gen_ai.task.output",
-    ),
-    *(
-        "gcp.vertex.agent.llm_response",
-        "ai.response.text",
-        "gen_ai.completion",
-        "final_result",
-        "langfuse.trace.output",
-    ),
+    *("gen_ai.output.messages", "langfuse.observation.output", "output.value", "traceloop.entity.output"),
+    *("gen_ai.task.output", "gcp.vertex.agent.llm_response", "ai.response.text", "gen_ai.completion"),
+    *("final_result", "langfuse.trace.output"),
 )
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "langfuse.observation.model.name")
 # LangGraph raises these to steer a graph.
@@ -83,13 +67,18 @@ class Span:
         )
         return kind or ("model" if is_model else "other")
 
-    @property
+    @cached_property
     def input(self) -> Any:
-        return first(self.attributes, *_INPUTS)
+        return self._first_filled(_INPUTS)
 
-    @property
+    @cached_property
     def output(self) -> Any:
-        return first(self.attributes, *_OUTPUTS)
+        return self._first_filled(_OUTPUTS)
+
+    def _first_filled(self, keys: tuple[str, ...]) -> Any:
+        """ADK writes `{}` into the fields that do not apply."""
+        stated = [self.attributes[key] for key in keys if self.attributes.get(key) is not None]
+        return next((value for value in stated if value not in ("", "{}")), stated[0] if stated else None)
 
     @property
     def error(self) -> str | None:
