@@ -141,6 +141,12 @@ def test_a_refusal_is_never_an_empty_result(workspace, langfuse, fault, message)
         pull("langfuse", **DAY)
 
 
+def test_a_version_field_that_nothing_has_is_an_error(workspace, langfuse):
+    langfuse.rows += turn("a")
+    with pytest.raises(UserError, match="None of the 1 conversations found has a relase"):
+        pull("langfuse", **DAY | {"version_field": "relase"})
+
+
 def test_a_folder_of_the_users_own_is_left_alone(workspace, langfuse):
     langfuse.rows += turn("a")
     workspace.write("traces/v1/langfuse-2026-12-01/uaef-mine.jsonl", "{}")

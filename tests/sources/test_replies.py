@@ -41,6 +41,7 @@ def converse(workspace, *exchanges):
         (events({"delta": "It "}, {"delta": "is"}, {"output": "It is 1.50 €"}), SSE),
         (events({"output": "It is "}, {"output": "1.50 €"}), SSE),
         ('{"token": "It is "}\n{"token": "1.50 €"}\n', "application/x-ndjson"),
+        ('{\n"token": "It is "}\n{"token": "1.50 €"}\n', JSON),
     ],
 )
 def test_an_answer_is_found_in_any_envelope(workspace, text, content_type):

@@ -1,16 +1,16 @@
 """Getting traces: calling an agent on a dataset, and pulling what a service has recorded."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 from pydantic import JsonValue, ValidationError
 
 from uaef_pipeline.adapters import reader_fingerprint
-from uaef_pipeline.api.runs import Folder, run_request
+from uaef_pipeline.api.runs import Folder, RunOptions, make_request, run_request
 from uaef_pipeline.datasets import read_cases
 from uaef_pipeline.metrics.catalog import available_metrics, check_metrics
 from uaef_pipeline.model.base import StrictModel, first_problem
@@ -26,7 +26,7 @@ from uaef_pipeline.sources.landing import only_one
 from uaef_pipeline.sources.pulling import Pulled, pull_traces
 from uaef_pipeline.stages.agent import describe_agent
 from uaef_pipeline.stages.landing import AGENT_FILE
-from uaef_pipeline.stages.plan import check_request, dataset_file, name_dataset, with_choices
+from uaef_pipeline.stages.plan import check_request, dataset_file, with_choices
 
 MAX_TRIALS = 1000
 _SERVICES = ("langfuse", "agentcore")
@@ -47,16 +47,8 @@ def invoke(
     concurrency: int | None = None,
     restart: bool = False,
     named_only: bool = False,
-    metrics: Sequence[str] | None = None,
-    preset: str | None = None,
-    commit: str | None = None,
-    design: str | Path | None = None,
-    experiment: str | None = None,
-    objective: str | None = None,
-    format: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    baseline: str | None = None,
     project_dir: Folder = None,
+    **options: Unpack[RunOptions],
 ) -> Run:
     """Call an agent on every case, then evaluate its replies and store the run. This is `uaef invoke`.
 
@@ -72,28 +64,14 @@ def invoke(
     base = named or AgentSettings(target=target)
     changes = {"body": body, "answer_field": answer_field, "timeout_s": timeout_s, "concurrency": concurrency}
     settings = _changed(base, {**changes, "headers": {**base.headers, **(headers or {})}})
-    dataset_name, dataset_path = name_dataset(dataset)
-    partition = project.landing_zone / agent_version / dataset_name
-    if design is None and (partition / AGENT_FILE).is_file():
-        design = partition / AGENT_FILE
-    request = RunRequest(
-        agent_version=agent_version,
-        dataset=dataset_name,
-        dataset_path=dataset_path,
-        metrics=list(metrics) if metrics else None,
-        preset=preset,
-        commit=commit,
-        design=str(Path(design).absolute()) if design else None,
-        experiment=experiment,
-        objective=objective,
-        format=format,
-        columns=dict(columns or {}),
-        baseline=baseline,
-    )
+    request = make_request([], agent_version, dataset, options)
+    partition = project.landing_zone / agent_version / request.dataset
+    if request.design is None and (partition / AGENT_FILE).is_file():
+        request.design = str(partition / AGENT_FILE)
     chosen = with_choices(project, request)
     cases = _checked_cases(chosen, request)
     invocation = Invocation(chosen, settings)
-    with only_one(project, f"calling {agent_version} on {dataset_name}"):
+    with only_one(project, f"calling {agent_version} on {request.dataset}"):
         if restart:
             Journal(partition, invocation.identity).close(keep_traces=False)
         journal = Journal(partition, invocation.identity)

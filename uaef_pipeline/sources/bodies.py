@@ -10,6 +10,7 @@ from typing import Any
 from uaef_pipeline.sources.calls import AgentFailed, Events, timed_out
 
 MAX_REPLY_BYTES = 64 * 2**20
+_OPENING = re.compile(r"\s*(?=\{)")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -37,7 +38,19 @@ def read_body(content: bytes, content_type: str) -> Any:
         return _server_sent_events(text)
     if kind.endswith(("ndjson", "jsonl", "jsonlines")):
         return Events(_json_or_text(line) for line in _LINE_END.split(text) if line.strip())
-    return _json_or_text(text)
+    return _objects_in_a_row(text) or _json_or_text(text)
+
+
+def _objects_in_a_row(text: str) -> Events | None:
+    """Several JSON objects one after another, as span exporters and unlabelled streams write them."""
+    events, decoder, position = Events(), json.JSONDecoder(), 0
+    try:
+        while opening := _OPENING.match(text, position):
+            event, position = decoder.raw_decode(text, opening.end())
+            events.append(event)
+    except (ValueError, RecursionError):
+        return None
+    return events if len(events) > 1 and not text[position:].strip() else None
 
 
 def _json_or_text(text: str) -> Any:

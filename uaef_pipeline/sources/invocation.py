@@ -45,6 +45,9 @@ class Invocation:
                     for done, future in enumerate(as_completed(futures), 1):
                         future.result()
                         report_progress("Calling the agent", done, len(wanted))
+                except KeyboardInterrupt:
+                    report_progress("Stopping when the calls under way have ended", 0, 1)
+                    raise
                 finally:
                     # After an error or Ctrl-C no call begins, and those under way still record their replies.
                     self._stopping.set()

@@ -5,7 +5,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import Any, TypeVar
 
@@ -14,12 +14,14 @@ import httpx
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.settings.sources import PullSettings
 from uaef_pipeline.sources.http_agent import checked_url, shown_url
-from uaef_pipeline.sources.recordings import Record, Recording, Window, chosen_fields, recordings_in
+from uaef_pipeline.sources.recordings import Record, Recording, Window, chosen_fields, rank_of, recordings_in
 from uaef_pipeline.sources.waiting import seconds_to_wait
 
 _OUTLINE_FIELDS = "core,basic,metadata,trace_context"
 _ALL_FIELDS = f"{_OUTLINE_FIELDS},io,model,usage"
 _IDS_A_REQUEST = 50
+# Background work may begin after its root has ended.
+_STRAGGLERS = timedelta(minutes=15)
 _ATTEMPTS, _ATTEMPTS_WHEN_LIMITED = 4, 12
 _Item = TypeVar("_Item")
 
@@ -39,11 +41,16 @@ class Langfuse:
     def outline(self, window: Window, landed_span: Callable[[str], Window | None]) -> list[Recording]:
         """A window cuts through traces and sessions, so the ones that it touches are read again by their ids."""
         times = {"fromStartTime": window.since.isoformat(), "toStartTime": window.until.isoformat()}
-        records = [self._record(row) for row in self._observations(_OUTLINE_FIELDS, times)]
+        records, whole = [], set()
+        for row in self._observations(_OUTLINE_FIELDS, times):
+            records.append(record := self._record(row))
+            if not row.get("parentObservationId") and row.get("endTime") and record.end < window.until - _STRAGGLERS:
+                whole.add(record.trace_id)
         traces = {record.trace_id for record in records}
-        records += map(self._record, self._with_ids("traceId", traces, _OUTLINE_FIELDS))
+        records += map(self._record, self._with_ids("traceId", traces - whole, _OUTLINE_FIELDS))
         sessions = {record.session_id for record in records if record.session_id}
-        records += map(self._record, self._with_ids("sessionId", sessions, _OUTLINE_FIELDS))
+        sampled = [session for session in sessions if rank_of(session) < self._settings.sample]
+        records += map(self._record, self._with_ids("sessionId", sampled, _OUTLINE_FIELDS))
         other_turns = {record.trace_id for record in records} - traces
         records += map(self._record, self._with_ids("traceId", other_turns, _OUTLINE_FIELDS))
         return recordings_in(window, records)

@@ -93,6 +93,11 @@ class _Pull:
 
     def run(self, service: Service, window: Window, now: datetime) -> Pulled:
         found = service.outline(window, self._ledger.landed_span)
+        if found and not (self._settings.agent_version or any(recording.version for recording in found)):
+            raise UserError(
+                f"None of the {len(found):,} conversations found has a {self._settings.version_field}. "
+                "Correct --version-field, or give --agent-version for those without it."
+            )
         wanted = sorted(self._choose(found, now), key=lambda recording: recording.span)
         days: Counter[tuple[str, str]] = Counter()
         for done, (recording, rows) in enumerate(service.rows(wanted), 1):

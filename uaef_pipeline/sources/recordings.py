@@ -70,8 +70,12 @@ class Recording:
 
     @property
     def rank(self) -> float:
-        """A lasting place between 0 and 1, so that a sample always holds the same conversations."""
-        return int(content_hash("sample", self.id)[:13], 16) / 16**13
+        return rank_of(self.id)
+
+
+def rank_of(conversation_id: str) -> float:
+    """A lasting place between 0 and 1, so that a sample always holds the same conversations."""
+    return int(content_hash("sample", conversation_id)[:13], 16) / 16**13
 
 
 def recordings_in(window: Window, records: Iterable[Record]) -> list[Recording]:

@@ -20,9 +20,7 @@ def ingest_dataset(project: Project, plan_digest: str) -> CasesManifest:
     project, plan = load_plan(project, plan_digest)
     store, source, request = project.store, plan.dataset, plan.request
     if source is None:
-        earlier = store.runs.get(request.from_run) if request.from_run else None
-        kept = earlier.cases if earlier and earlier.dataset == request.dataset else None
-        return CasesManifest(plan=plan_digest, cases=kept)
+        return CasesManifest(plan=plan_digest, cases=None)
     key = f"cache/cases/{content_hash(stage_identity(project), READER_VERSION, source.sha256, request.columns)}.json"
     shard = store.documents.get(key, Shard)
     if shard is None or not store.shards.exists(shard):
