@@ -53,7 +53,7 @@ def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> E
     """
     from uaef_pipeline.privacy import pseudonyms_of
     from uaef_pipeline.stages.mentions import Mentions
-    from uaef_pipeline.stages.refresh import comparisons_naming, store_results_again
+    from uaef_pipeline.stages.refresh import Results
 
     project = Project.open(project_dir)
     store, value = project.store, value.strip()
@@ -63,10 +63,10 @@ def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> E
     found = find_person(store, mentions)
     runs, swept = found.runs, Swept()
     if not dry_run:
-        compared = comparisons_naming(store, {run.run_id for run in runs})
+        results = Results(project, {run.run_id for run in runs})
         runs, swept = erase_person(project, mentions, found)
         store.log.append("erase", traces=len(found.trace_ids), runs=len(runs))
-        store_results_again(project, {run.run_id: run.replaced_by for run in runs}, compared)
+        results.store_again({run.run_id: run.replaced_by for run in runs})
     successors = {run.run_id: run.run_id if dry_run else run.replaced_by for run in runs}
     return Erasure(
         traces=len(found.trace_ids),

@@ -24,7 +24,7 @@ def cluster(settings: WorkerSettings) -> Iterator[tuple[Executor, Callable[[floa
     """The cluster as an executor, and a function that ends a wait which would never end."""
     client, place = _connect(settings), f"The Dask cluster at {settings.dask_address}"
     from distributed import KilledWorker
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     lost = f"{place} went away. Start its scheduler and {_AGAIN}"
     staffed = time.monotonic()

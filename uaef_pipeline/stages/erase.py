@@ -134,5 +134,5 @@ def _stray_verdicts(strays: Strays, mentions: Mentions, found: Found) -> set[str
     return {
         key
         for key, content in strays.verdicts
-        if content.get("trace_id") in about or mentions.in_text(to_json(content).decode())
+        if (content.get("trace_id") or None) in about or mentions.in_text(to_json(content).decode())
     }

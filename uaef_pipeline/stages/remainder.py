@@ -50,6 +50,7 @@ def remainder_of(store: Store, run: Run, erased: Erased) -> tuple[Run | None, in
     )
     changes = {
         "run_id": content_hash(run.run_id, trace_shards, cases)[:RUN_ID_LENGTH],
+        "scores_digest": None,
         "supersedes": _successor(store, run.supersedes),
         "choices": run.choices.model_copy(update={"baseline": _successor(store, run.choices.baseline)}),
         "traces": traces,

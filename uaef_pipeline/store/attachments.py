@@ -23,10 +23,10 @@ _NOT_RESULTS = (
     "claims/",
     "deleting/",
     "experiments/",
+    "landing/",
     "log/",
     "manifests/",
     "recency/",
-    "requests/",
     "runs/",
     "shards/",
     "tombstones/",
@@ -46,7 +46,8 @@ def results_naming(store: Store, run_ids: Collection[str]) -> dict[str, set[str]
 
 
 def cache_entries_naming(store: Store, hashes: set[str]) -> set[str]:
-    keys = [key for key in store.objects.keys("cache/") if not key.startswith(VERDICTS)] if hashes else []
+    cached = store.objects.keys("cache/") if hashes else []
+    keys = [key for key in cached if key.endswith(".json") and not key.startswith(VERDICTS)]
     names_one = concurrently(lambda key: not hashes.isdisjoint(_names(store.objects.get(key))), keys)
     return {key for key, found in zip(keys, names_one, strict=True) if found}
 

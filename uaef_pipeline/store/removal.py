@@ -58,7 +58,7 @@ def sweep(store: Store, also_shards: Collection[str] = (), also_verdicts: Collec
         *results_naming(store, {run.run_id for run in deleted.runs}),
         *cache_entries_naming(store, shards | (deleted.sources - living.sources)),
         *spent_manifests(store, shards, deleted, living),
-        *chain.from_iterable(_own_keys(run, living.runs) for run in deleted.runs),
+        *chain.from_iterable(_own_keys(store, run, living.runs) for run in deleted.runs),
     }
     # Shards go last, because a sweep that is interrupted needs them to find the rest again.
     store.objects.purge(verdicts | others)
@@ -76,13 +76,16 @@ def _record_trace_ids(store: Store, run: Run, living: Usage) -> None:
 
 
 def _strays_of(store: Store, deleted: Usage, living: Usage) -> tuple[set[str], set[str]]:
-    """The shards and verdicts that stopped evaluations made from the deleted traces."""
+    """The shards and verdicts that stopped evaluations made from the deleted traces.
+
+    A judge's answer about no single trace is a model's analysis, which may quote any run, so all of those go.
+    """
+    if not deleted.runs:
+        return set(), set()
     strays, own_sources = Strays(store, deleted, living), deleted.sources - living.sources
     sources = {shard: values_in(store, shard, "source_sha256") for shard in strays.shards}
     traces = {shard for shard, found in sources.items() if found & own_sources}
     trace_ids = trace_ids_in(store, traces | (deleted.trace_shards - living.trace_shards))
-    if not trace_ids:
-        return set(), set()
     scores = {shard: values_in(store, shard, "trace_id") & trace_ids for shard, found in sources.items() if not found}
     asked = {verdict.key: verdict.content.get("trace_id") for verdict in strays.verdicts}
     if any(scores.values()) or not trace_ids.isdisjoint(asked.values()):
@@ -91,20 +94,16 @@ def _strays_of(store: Store, deleted: Usage, living: Usage) -> tuple[set[str], s
         trace_ids -= trace_ids_in(store, elsewhere)
     return (
         traces | {shard for shard, found in scores.items() if found & trace_ids},
-        {key for key, trace_id in asked.items() if trace_id in trace_ids},
+        {key for key, trace_id in asked.items() if trace_id in trace_ids or trace_id is None},
     )
 
 
-def _own_keys(run: Run, living: list[Run]) -> list[str]:
+def _own_keys(store: Store, run: Run, living: list[Run]) -> list[str]:
     keys = [recency_key(run.run_id)]
     if not any(other.experiment == run.experiment for other in living):
         keys.append(f"experiments/{run.experiment}.json")
-    # The partition's standing request would make the run again, unless it has since come to mean another.
-    if not any(
-        other.label == run.label and (other.created_at > run.created_at or other.traces.sources == run.traces.sources)
-        for other in living
-    ):
-        keys.append(f"requests/{run.label}.json")
+    if not any(other.label == run.label for other in living):
+        keys += store.objects.keys(f"cache/partitions/{run.label}/")
     return keys
 
 

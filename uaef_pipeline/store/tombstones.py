@@ -57,7 +57,7 @@ def marks_of(record: AgentTrace | Case) -> set[str]:
     origin = record.origin
     marks = {
         _mark("trace", record.model_dump_json(exclude={"trace_id", "origin", "adapter"}, exclude_defaults=True)),
-        _place_mark(record.trace_id, origin and origin.sha256, origin.line if origin else None),
+        _place_mark(record.trace_id, origin.sha256 if origin else None, origin.line if origin else None),
     }
     # An id alone may be as plain as "1", and another file's "1" is someone else.
     return marks | {_mark("start", record.trace_id, record.started_at.timestamp())} if record.started_at else marks

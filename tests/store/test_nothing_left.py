@@ -1,0 +1,82 @@
+"""With a judge, reports, comparisons and insights in the store, deleting and erasing leave none of the user's text."""
+
+import json
+
+import pytest
+
+from tests.support.judges import verdict
+from tests.support.stores import keys_holding, killed_at
+from tests.support.traces import call, chat
+from tests.support.workspace import Workspace
+
+WORD = "zanzibar"
+
+
+@pytest.fixture
+def judged(workspace, judges):
+    metrics = ["answer_relevance", "parameter_quality"]
+    workspace.settings(judge=judges.judge_settings, metrics=metrics)
+    judges.judge = lambda text: verdict(2, f"{WORD} is far away", f"It is about {WORD}." if WORD in text else "Fine.")
+    return workspace
+
+
+def trip(case, place=WORD):
+    calls = [call("book", to=place)]
+    return chat(f"Trip {case} to {place}?", f"Well, {place} is far away.", calls, case_id=f"{place}-{case}")
+
+
+def verdicts(workspace):
+    return len(workspace.project.store.objects.keys("cache/verdicts/"))
+
+
+def test_after_deleting_every_run_no_text_is_left(judged, judges):
+    rows = [
+        {"case_id": f"{WORD}-{n}", "question": f"Trip {n}?", "tools": [call("book", to=f"{WORD}!")]} for n in (1, 2)
+    ]
+    judged.table("datasets/trips.csv", rows)
+    judged.write("traces/v1/trips/run.yaml", f"system_prompt: You sell trips to {WORD}.")
+    repeated = trip(2) | {"trace_id": f"{WORD}-twice"}
+    judged.traces("traces/v1/trips/a.jsonl", [trip(1), repeated, repeated])
+    judged.cli("run", "--agent-version", "v1", "--dataset", "trips", "--objective", f"Sell {WORD}", code=3)
+    path = judged.traces("b.jsonl", [trip(1), trip(2), trip(3)])
+    second = judged.run("v2", path, dataset="trips")
+    judged.cli("reevaluate", second.run_id, "--metrics", "tool_call_recall")
+    judged.traces("b.jsonl", [trip(1), trip(2), trip(3), trip(4)])
+    judged.publish("v2", path, "trips", metrics=["run_success"])
+    killed_at("claims/", lambda: judged.publish("v3", path, "trips"))
+    claims = [{"text": f"All about {WORD}.", "cases": [f"{WORD}-1"]}]
+    judges.judge = lambda text: json.dumps(
+        dict.fromkeys(["strengths", "weaknesses", "likely_causes", "advice"], claims)
+    )
+    judged.cli("insights", second.run_id)
+    kinds = {key.partition("/")[0] for key in keys_holding(judged, WORD)}
+    assert kinds >= {"cache", "experiments", "insights", "manifests", "reports", "runs", "shards"}
+
+    for run in judged.json("list"):
+        judged.cli("delete", run["run_id"])
+        judged.cli("verify")
+    assert keys_holding(judged, WORD) == []
+    assert not [path for path in (judged.root / ".uaef").glob("index*") if WORD.encode() in path.read_bytes()]
+
+
+def test_a_verdict_goes_with_the_last_run_that_used_it(judged):
+    first, second = judged.publish("v1", [trip(1), trip(2)]), judged.publish("v2", [trip(2), trip(3)])
+    assert verdicts(judged) == 3
+    assert (judged.json("delete", first.run_id)["verdicts"], verdicts(judged)) == (1, 2)
+    assert (judged.json("delete", second.run_id)["verdicts"], verdicts(judged)) == (2, 0)
+
+
+def test_erasing_takes_only_the_persons_verdicts_and_asks_no_judge(judged, judges):
+    judges.judge = lambda text: verdict(5, f"{WORD if WORD in text else 'oslo'} is far away")
+    judged.publish("v1", [trip(1), trip(2, "oslo")])
+    assert (judged.json("erase", WORD)["verdicts"], verdicts(judged)) == (1, 1)
+    assert judged.json("show", "v1/default")["metrics"]["answer_relevance"]["scored"] == 1
+    judged.publish("v2", [trip(1), trip(2, "oslo")])
+    assert (len(judges.judged), keys_holding(judged, WORD)) == (2, [])
+
+
+def test_a_copied_run_brings_its_verdicts(judged, tmp_path):
+    judged.publish("v1", [trip(1), trip(2)])
+    other = Workspace(tmp_path / "other")
+    judged.cli("copy", "--to", other.root)
+    assert verdicts(other) == 2
