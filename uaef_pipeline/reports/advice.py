@@ -23,8 +23,8 @@ class Advice(NamedTuple):
 def run_headline(run: Run) -> str:
     name, errors = run.agent_version, sum(metric.errors for metric in run.metrics.values())
     if run.passed:
-        overall = "" if run.overall is None else f", with an overall score of {number(run.overall)}"
-        return f"{name} passed on {run.dataset}{overall}."
+        overall = "was evaluated" if run.overall is None else f"scores {number(run.overall)} overall"
+        return f"{name} {overall} on {run.dataset}, and misses no floor."
     if run.missed_floors:
         more = len(run.missed_floors) - 1
         others = f" It missed {counted(more, 'more floor')}." if more else ""

@@ -1,11 +1,10 @@
 """One conversation with everything that is shown beside it. `conversation.html` renders it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
-
-from pydantic_core import to_json
 
 from uaef_pipeline.analysis.call_lineup import LinedCall, line_up
 from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
@@ -120,5 +119,7 @@ def arguments_of(call: ToolCall | ExpectedCall, lined: LinedCall, limits: Limits
     wrong = {argument.name for argument in lined.wrong}
     given = call.arguments or {}
     kept = set(sorted(given, key=lambda name: name not in wrong)[: limits.items])
-    arguments = [Argument(name, to_json(given[name]).decode(), name in wrong) for name in given if name in kept]
+    arguments = [
+        Argument(name, json.dumps(given[name], ensure_ascii=False), name in wrong) for name in given if name in kept
+    ]
     return arguments + [Argument(name, "(absent)", True) for name in sorted(wrong - given.keys())[: limits.items]]
