@@ -1,7 +1,7 @@
 """Card numbers, IBANs and national ids."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -45,18 +45,16 @@ def _beginnings(match: Match) -> Iterator[tuple[str, int]]:
         yield "".join(group[0] for group in groups[:count]), groups[count - 1].end()
 
 
-def _card_if(is_card: Callable[[str, Match], object]) -> Callable[[Match], Verdict]:
-    def check(match: Match) -> Verdict:
-        for digits, end in _beginnings(match):
-            if 12 <= len(digits) <= 19 and is_card(digits, match):
-                return match.start(), end
-        return False
-
-    return check
+def _is_major_card(match: Match) -> bool:
+    digits = digits_of(match[0])
+    return bool(_MAJOR_CARD.fullmatch(digits)) and _passes_luhn(digits)
 
 
-def _is_major_card(digits: str, _: Match) -> object:
-    return _MAJOR_CARD.fullmatch(digits) and _passes_luhn(digits)
+def _other_card(match: Match) -> Verdict:
+    for digits, end in _beginnings(match):
+        if 12 <= len(digits) <= 19 and _is_card_here(digits, match):
+            return match.start(), end
+    return False
 
 
 def _is_card_here(digits: str, match: Match) -> object:
@@ -65,7 +63,11 @@ def _is_card_here(digits: str, match: Match) -> object:
     if OF_A_THING.precedes(match) and not _CARD.precedes(match):
         return False
     is_timestamp = digits[0] == "1" and len(digits) in (13, 16, 19)
-    return _OTHER_CARD.fullmatch(digits) or (not is_timestamp and (_CARD.precedes(match) or _CARD.follows(match)))
+    return (
+        _OTHER_CARD.fullmatch(digits)
+        or _MAJOR_CARD.fullmatch(digits)
+        or (not is_timestamp and (_CARD.precedes(match) or _CARD.follows(match)))
+    )
 
 
 def _iban(match: Match) -> Verdict:
@@ -117,6 +119,7 @@ _ID_WORDS = (
 )
 _ANY_ID = Cue(_ID_WORDS)
 _IBAN_SHAPE = r"(?<![0-9A-Za-z])[A-Z]{2}[0-9]{2}(?:[0-9A-Z]{11,30}|(?:[ -][0-9A-Z]{1,4}){3,8})(?![0-9A-Za-z])"
+_MAJOR_CARD_SHAPE = rf"{NUMBER_START}[2-6][0-9]{{3}}(?:[0-9]{{11,12}}|(?:[ .-][0-9]{{4}}){{3}}|[ -][0-9]{{6}}[ -][0-9]{{5}}){NUMBER_END}"
 _CARD_SHAPE = (
     rf"{NUMBER_START}(?<![0-9]{{4}} [0-9]{{4}} )(?:[0-9]{{12,19}}|[0-9]{{4}}(?:[ .-][0-9]{{3,6}}){{2,4}}){NUMBER_END}"
 )
@@ -130,14 +133,8 @@ RULES = (
         _IBAN.precedes,
         _IBAN.pattern.removesuffix("$"),
     ),
-    Rule(
-        "CREDIT_CARD",
-        _CARD_SHAPE,
-        _card_if(_is_major_card),
-        r"(?:^|[^0-9.]|[^0-9]\.)[2-6](?:[ .-]?[0-9]){14}",
-        certain=True,
-    ),
-    Rule("CREDIT_CARD", _CARD_SHAPE, _card_if(_is_card_here), first="0-9"),
+    Rule("CREDIT_CARD", _MAJOR_CARD_SHAPE, _is_major_card, certain=True, first="2-6"),
+    Rule("CREDIT_CARD", _CARD_SHAPE, _other_card, first="0-9"),
     Rule("US_SSN", r"(?<![0-9A-Za-z])(?<![0-9]-)[0-9]{3}-[0-9]{2}-[0-9]{4}(?![0-9A-Za-z])(?!-[0-9])", certain=True),
     _after_words("US_SSN", r"ssn|social[ _]security|my social"),
     _after_words("US_DRIVER_LICENSE", r"driv(?:er'?s?|ing)[ _]licen[cs]e"),

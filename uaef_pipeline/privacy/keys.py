@@ -93,15 +93,18 @@ class KeyRules:
             position = assignment.end()
             before = shape[max(0, position - 80) : position - 1].rstrip(QUOTES + "* ")
             written = _KEY_REVERSED.match(before[::-1])
-            long_key = written[0][::-1] if written else ""
-            short_key = long_key.rpartition(" ")[2]
-            if key := next((key for key in (short_key, long_key) if self.kind_of(key)), None):
-                places = _value_places(shape, position, self.kind_of(key) or "")
-            elif short_key.lower() == "name" and shape[position : position + 2].lstrip().startswith("{"):
+            key = written[0][::-1] if written else ""
+            last_word = key.rpartition(" ")[2]
+            key = last_word if self.kind_of(last_word) else key
+            if kind := self.kind_of(key):
+                places = _value_places(shape, position, kind)
+            elif key.lower() == "name" and shape[position : position + 2].lstrip().startswith("{"):
                 key, places = "first_name", _name_parts(shape, position)
             else:
                 continue
-            yield from filter(None, (self.span_of_value(key, view, *place) for place in places))
+            for place in places:
+                if span := self.span_of_value(key, view, *place):
+                    yield span
 
 
 def _name_parts(shape: str, position: int) -> Iterator[tuple[int, int]]:

@@ -18,6 +18,7 @@ _PRODUCTS = {"alexa", "cassandra", "claude", "django", "gemini", "jenkins", "kaf
 _TOKEN = re.compile(r"[^ ]+")
 _NEXT_WORD = re.compile(r"(?:[ '-]|(?<=\b[A-Za-z])\. ?)([A-Za-z]{1,30})(?![\w@=(])")
 _PREVIOUS_WORD = re.compile(r"(?<![\w'])([A-Za-z]{1,30})(?:[ '-]|(?<=\b[A-Z])\. ?)\Z")
+_WORD_PAIR = re.compile(r"(?<![A-Za-z0-9])(?=([A-Za-z]{3,20})[_. -]([A-Za-z]{2,20})(?![A-Za-z])(_?[0-9]{2})?)")
 _NAME_CASE = re.compile(r"(?:Ma?c|D[aeiu]|L[ae]|Van|Fitz|O)?[A-Z][a-z]+")
 _INTRODUCED = re.compile(
     r"(?i:\b(?:(?:my|his|her|first|last|full|family) name(?: is|'s|\?)|surname(?: is|\?)|name's)"
@@ -98,24 +99,26 @@ def _may_start_a_name(token: str) -> bool:
         return True
     if _NAME_CASE.fullmatch(token):
         return _class_of(word) is not Word.PLAIN
-    is_unusual = word not in lexicon().english or (word in lexicon().given_names and len(word) > 3)
-    return len(token) > 2 and (token.islower() or token.isupper()) and is_unusual
+    if len(word) < 3 or not (token.islower() or token.isupper()):
+        return False
+    if _class_of(word) is Word.LISTED:
+        return word not in lexicon().english or word in lexicon().given_names
+    return _class_of(word) is Word.UNKNOWN and len(word) > 3
 
 
 def names_in_identifier(identifier: str) -> Iterator[Span]:
-    """A given name and a surname side by side, as in `mia_li_3668`."""
-    for pair in re.finditer(
-        r"(?<![A-Za-z0-9])(?=([A-Za-z]{3,20})[_. -]([A-Za-z]{2,20})(?![A-Za-z])(_?[0-9]{2})?)", identifier
-    ):
-        words, (first, last) = lexicon(), (pair[1].lower(), pair[2].lower())
-        if first in words.given_names and first not in words.frequent:
-            is_listed = _class_of(last) in (Word.LISTED, Word.AMBIGUOUS) and last in words.surnames
-            if pair[3]:
-                is_name = is_listed or (_class_of(last) is not Word.PLAIN and first not in words.english)
-            else:
-                is_name = is_listed and last not in words.english and (first not in words.english or len(first) > 3)
-            if is_name:
-                yield Span(pair.start(), pair.end(2), "PERSON")
+    """A given name and a surname side by side, as in `mia_li_3668`. A number after them is a sign of a user's id."""
+    for pair in _WORD_PAIR.finditer(identifier):
+        words, first, last = lexicon(), pair[1].lower(), pair[2].lower()
+        is_given = first in words.given_names and first not in words.frequent
+        if pair[3]:
+            both_unusual = words.english.isdisjoint((first, last))
+            is_name = (is_given and last in words.surnames) or (both_unusual and (is_given or last in words.surnames))
+        else:
+            is_surname = last in words.surnames and last not in words.english
+            is_name = is_given and is_surname and (first not in words.english or len(first) > 3)
+        if is_name:
+            yield Span(pair.start(), pair.end(2), "PERSON")
 
 
 def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list[Doubt]]:
@@ -296,7 +299,7 @@ def _is_a_place(texts: tuple[str, ...], before: str, after: str) -> bool:
 def _worth_asking_in_one_case(full: list[str], classes: list[Word], around: str, addressed: bool) -> bool:
     """Without capitals to go by, jargon, codes and other languages all look like names, so more is needed."""
     words = lexicon()
-    if full[0] not in words.given_names and re.search(r"[=_;`]|\w[(\[]", around):
+    if (len(full) == 1 or full[0] not in words.given_names) and not addressed and re.search(r"[=_;`]|\w[(\[]", around):
         return False
     if len(full) == 1:
         is_unusual = full[0] not in words.english

@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from huggingface_hub import constants
+
+from uaef_pipeline import PIIDetector
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.privacy import model_files
+from uaef_pipeline.privacy.model_graph import build_graph
+from uaef_pipeline.privacy.name_model import load_name_model
+
+# From transformers 5.27.1 on torch 2.13.0, at the pinned revision, without the first and last token.
+REFERENCE = [json.loads(line) for line in Path(__file__).with_name("reference_logits.jsonl").read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Ask Ingrid Halvorsen in Oslo.", ["Ingrid Halvorsen"]),
+        ("this is oluwaseun adeyemi from accounting", ["oluwaseun adeyemi"]),
+        ("The holder is AMARA NWOSU.", ["AMARA NWOSU"]),
+        ("Mrs Green met Maria de la Cruz and Jean-Luc Picard.", ["Green", "Maria de la Cruz", "Jean-Luc Picard"]),
+        ("My colleague Will said so. Will you check?", ["Will"]),
+        ("Done.\nNicole: Is it paid?", ["Nicole"]),
+        ("It was written by ex-minister Lundberg.", ["Lundberg"]),
+        ("The id is mei_kovacs_8020, not max_tokens_100.", ["mei_kovacs"]),
+        (r'{"text": "Ask Jos\u00e9 N\u00fa\u00f1ez"}', [r"Jos\u00e9 N\u00fa\u00f1ez"]),
+        ("A flight from Atlanta to Houston on May 20, in Basic Economy.", []),
+        ("Claude saw a ValueError in Jenkins.", []),
+        ("proc = subprocess.Popen(conn)  # Popen returns True", []),
+    ],
+)
+def test_finds_people_and_leaves_places_and_code(text, names):
+    assert [text[start:end] for start, end, _ in PIIDetector().detect(text)] == names
+
+
+def test_the_graph_gives_the_reference_implementations_logits():
+    graph = build_graph(model_files.download_model() / model_files.WEIGHTS, layers=6, heads=12, quantized=False)
+    session = onnxruntime.InferenceSession(graph)
+    for expected in REFERENCE:
+        logits = session.run(None, {"ids": np.array([101, *expected["tokens"], 102])})[0][1:-1]
+        assert logits == pytest.approx(np.array(expected["logits"]), abs=1e-3)
+
+
+def test_the_8_bit_model_gives_the_reference_implementations_tokens_and_labels():
+    model = load_name_model(None)
+    for expected in REFERENCE:
+        assert [token for word in expected["text"].split() for token in model.tokens(word)] == expected["tokens"]
+        assert model.logits(expected["tokens"]).argmax(axis=1).tolist() == np.argmax(expected["logits"], 1).tolist()
+
+
+def test_a_model_that_cannot_be_downloaded_stops_the_work(tmp_path, monkeypatch):
+    for name, value in {"HF_HUB_OFFLINE": True, "HF_HUB_CACHE": tmp_path, "HF_ASSETS_CACHE": tmp_path}.items():
+        monkeypatch.setattr(constants, name, value)
+    with pytest.raises(UserError, match=r"could not be downloaded.*pii\.model_folder.*pii\.names to false"):
+        PIIDetector()
+
+
+def test_processes_that_start_together_share_one_conversion_of_a_folder(tmp_path):
+    code = (
+        "import sys, uaef_pipeline; print(uaef_pipeline.PIIDetector(model_folder=sys.argv[1]).detect('I met Usamov.'))"
+    )
+    environment = os.environ | {"HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
+    command = [sys.executable, "-c", code, model_files.download_model()]
+    processes = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    assert [one.communicate()[0] for one in processes] == ["[Finding(start=6, end=12, type='PERSON')]\n"] * 2
+    assert len(list(tmp_path.rglob("model.onnx"))) == 1
+
+
+def test_a_folder_without_a_usable_model_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path / "cache")
+    with pytest.raises(UserError, match=r"lacks config\.json"):
+        PIIDetector(model_folder=tmp_path)
+    for name in (model_files.CONFIG, model_files.TOKENIZER, model_files.WEIGHTS):
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(UserError, match="holds no DistilBERT token classifier"):
+        PIIDetector(model_folder=tmp_path)

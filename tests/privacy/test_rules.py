@@ -1,0 +1,72 @@
+"""In the examples, «KIND:value» marks what must be replaced; all else must stay."""
+
+import re
+
+import pytest
+
+MARK = re.compile(r"«([A-Z_]+):(.*?)»", re.DOTALL)
+AWS_KEY = "AKIA" + "ZX4TQ7LM2BRD5VWC"
+
+EXAMPLES = [
+    "To «EMAIL_ADDRESS:o'neil+x@mail.example.co.uk», '«EMAIL_ADDRESS:zoë@wiki.corp»'.",
+    "联系«EMAIL_ADDRESS:li@example.cn»即可",
+    "/find?to=«EMAIL_ADDRESS:kim%40example.org»&page=2",
+    "«EMAIL_ADDRESS:kim [at] example [dot] org» or «EMAIL_ADDRESS:ki\u200bm&#64;example.org»",
+    r'{"note": "line\n«EMAIL_ADDRESS:ren\u00e9@example.fr»"}',
+    "logo@2x.png, react@18.2.0, @angular/core, git@github.com:a/b.git",
+    "«CREDIT_CARD:5555-5555-5555-4444» 12/29, «CREDIT_CARD:3782 822463 10005», «CREDIT_CARD:2221000000000009»",
+    "«CREDIT_CARD:４２４２ ４２４２ ４２４２ ４２４２»; card number «CREDIT_CARD:4242 4242 4242 4241»",
+    "at 1735689600000004 ratio 0.4242424242424242 id 550e8400-e29b-41d4-a716-446655440000 4242424242424241",
+    "«IBAN_CODE:GB82 WEST 1234 5698 7654 32» then «IBAN_CODE:nl91abna0417164300» but not GB83WEST12345698765432",
+    "«US_SSN:123-45-6789», ssn «US_SSN:219099999», passport no. «ID:X1234567», CPF «ID:123.456.789-09»",
+    "«ES_NIF:12345678Z» is valid and 12345678A is not",
+    "«PHONE_NUMBER:+49 (0)30 901820», «PHONE_NUMBER:(415) 555-0134 x12», «PHONE_NUMBER:020 7946 0958»",
+    "Reach me at «PHONE_NUMBER:4155550134». Desk: «PHONE_NUMBER:555 0134»",
+    "I called on 2024-05-27 about 1200.50 and order 112-1234567-1234567 at 14:30:00 +0200.",
+    "Order number 4155550134, ISBN 978-3-16-148410-0, 1 299 000 km, 2019-2024, 37.7749, -122.4194",
+    "«IP_ADDRESS:203.0.113.9»:8080 «IP_ADDRESS:2001:db8::1» 127.0.0.1 a[1::2] v 1.2.3.4 Chrome/120.0.0.0",
+    f"«SECRET:{AWS_KEY}» and redis://:«SECRET:p@ss-1»@cache:6379",
+    "export DB_PASSWORD=«SECRET:hunter2»\ncurl -H 'X-Api-Key: «SECRET:9f8Qw2LmZx7Rt4Yb»'",
+    "My password is «SECRET:Tr0ub4dor&3». The password is wrong.",
+    'def log_in(password: str, token=None): api_key = os.environ["KEY"]; secret = config.secret',
+    '{"next_page_token": "abcd1234abcd1234abcd", "max_tokens": 1000, "password": "${DB_PASSWORD}"}',
+    "Born «DATE_OF_BIRTH:1987-03-14»; flight on 2024-05-27. Yes, «DATE_OF_BIRTH:March 14, 1987».",
+    "Geboren am «DATE_OF_BIRTH:3. Oktober 1961», DOB «DATE_OF_BIRTH:10/03/61»",
+    "Send it to «STREET_ADDRESS:221B Baker Street», «STREET_ADDRESS:London NW1 6XE». Thanks!",
+    "«STREET_ADDRESS:12 rue de la Paix»; «STREET_ADDRESS:Keizersgracht 123»; «STREET_ADDRESS:PO Box 104»",
+    "Address:\n«STREET_ADDRESS:18 Alder Lane»\nPrice: $5",
+    "A 2 TB Hard Drive, a 10 minute drive, 2 Round Trip fares, the Plaza Hotel 5 stars, Route 66",
+    "{'firstName': '«PERSON:will»', 'name': {'last': '«PERSON:Ng»'}, 'city': 'Paris', 'address': 'Paris'}",
+    '{"name": "Desk Lamp", "full_name": "acme/shop", "first_name": "The given name of the user"}',
+    "<user><LastName>«PERSON:Okoro»</LastName></user>",
+    "| item | dob |\n|---|---|\n| Lamp | «DATE_OF_BIRTH:2019-03-04» |\n\n2020-01-01",
+    'id,last_name,address\n7,«PERSON:stone»,"«STREET_ADDRESS:Kesk 53», «STREET_ADDRESS:Tartu»"',
+]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_replaces_what_is_marked_and_nothing_else(kinds_only, example):
+    assert kinds_only(MARK.sub(r"\2", example)) == MARK.sub(r"<\1>", example)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"phone": 4155550134, "n": [4242424242424242, 2]}', '{"phone": "<PHONE_NUMBER>", "n": ["<CREDIT_CARD>", 2]}'),
+        (
+            r'{"out": "{\"phone\": 4155550134, \"password\": \"a\\\"b\"}"}',
+            r'{"out": "{\"phone\": \"<PHONE_NUMBER>\", \"password\": \"<SECRET>\"}"}',
+        ),
+    ],
+)
+def test_json_stays_valid_at_every_depth(kinds_only, text, expected):
+    assert kinds_only(text) == expected
+
+
+def test_a_row_of_cards_is_replaced_to_its_end(kinds_only):
+    assert kinds_only("4242 4242 4242 4242 " * 20) == "<CREDIT_CARD> " * 20
+
+
+@pytest.mark.parametrize("filler", ["QUJD", "7", "12 ", "\\", "a@", "name: ", "a,b\n"])
+def test_a_long_filler_hides_nothing(kinds_only, filler):
+    assert kinds_only(filler * 5000 + " kim@example.org").endswith(" <EMAIL_ADDRESS>")
