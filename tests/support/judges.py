@@ -46,6 +46,7 @@ class ScriptedJudges:
         self.judge = lambda text: verdict(5)
         self.decide = lambda state: 0.97
         self.judged, self.decided, self.headers = [], [], []
+        self.health = None
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -55,10 +56,15 @@ class ScriptedJudges:
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
+            def do_GET(self):
+                self.send(Http(200, judges.health) if judges.health and self.path == "/health" else Http(404))
+
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 judges.headers.append(self.headers)
-                reply = judges._answer(self.path.partition("?")[0], body)
+                self.send(judges._answer(self.path.partition("?")[0], body))
+
+            def send(self, reply):
                 content = json.dumps(reply.body or {"error": {"message": "Scripted."}}).encode()
                 self.send_response(reply.status)
                 for name, value in (("Content-Type", "application/json"), *reply.headers):

@@ -101,7 +101,7 @@ def chosen_in(project_dir: str | Path | None, metrics: MetricChoice, preset: str
 
 def _resolved(item: object) -> str | Custom:
     if isinstance(item, FunctionMetric):
-        return item.versioned() if item.spec.kind == "custom" else item.spec.name
+        return item.versioned(afresh=True) if item.spec.kind == "custom" else item.spec.name
     if isinstance(item, str) and not item.endswith((".yaml", ".yml")):
         return item.strip()
     if isinstance(item, str | Path):

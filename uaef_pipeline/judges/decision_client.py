@@ -23,6 +23,7 @@ _KINDS: dict[int, FaultKind] = {
     429: "busy",
     529: "busy",
 }
+_SMALLEST_WINDOW = 512
 _ABOUT_LENGTH = re.compile(r"max_tokens_exceeded|window|too long", re.I)
 
 
@@ -37,9 +38,15 @@ class _Response(Model):
     usage: _Usage = Field(default_factory=_Usage)
 
 
+class _Health(Model):
+    max_length: int | None = None
+    prefix_cache: bool = False
+
+
 class DecisionClient:
     def __init__(self, settings: DecisionModelSettings) -> None:
         self._settings = settings
+        self._health = _Health() if settings.base_url == JEV_URL else None
         self._key = api_key(settings, "TYPESAFE_API_KEY", required=settings.base_url == JEV_URL)
         self._http = httpx.AsyncClient(
             base_url=settings.base_url.removesuffix("/v1"),
@@ -66,7 +73,22 @@ class DecisionClient:
             body = _Response.model_validate_json(response.content)
         except ValidationError:
             raise ServiceFault("server", "the reply is not that of a decision model") from None
+        if await self._filled_window(body.usage.input_tokens, len(questions)):
+            raise TooLong("the state fills the model's window")
         return Reply(body.answers, body.model, Tokens(body.usage.input_tokens, body.usage.output_tokens))
+
+    async def _filled_window(self, tokens: int, questions: int) -> bool:
+        """Decider cuts a long state and still answers. Only its token count shows that."""
+        if tokens < _SMALLEST_WINDOW:
+            return False
+        if self._health is None:
+            try:
+                self._health = _Health.model_validate_json((await self._http.get("/health")).content)
+            except (httpx.RequestError, ValidationError):
+                self._health = _Health()
+        window, readings = self._health.max_length, 1 if self._health.prefix_cache else questions
+        # Read once for each question, a cut state falls short of the window by the questions' differences in length.
+        return window is not None and tokens >= window * (1 + 0.9 * (readings - 1))
 
     def _explained(self, response: httpx.Response) -> Exception:
         status = response.status_code

@@ -1,6 +1,7 @@
 """One request to an LLM on Bedrock, Anthropic or an OpenAI-compatible server."""
 
 import asyncio
+import json
 import os
 import re
 from collections.abc import Awaitable, Callable
@@ -19,7 +20,7 @@ from uaef_pipeline.judges.keys import api_key, without_key
 from uaef_pipeline.judges.meter import Reply, Tokens
 from uaef_pipeline.model.settings.judges import JudgeSettings
 
-Form = Literal["native", "tool", "prompted"]
+Form = Literal["native", "tool", "plain"]
 Schema = dict[str, Any]
 
 _KINDS: list[tuple[type[Exception], FaultKind]] = [
@@ -45,7 +46,7 @@ class LlmClient:
         self._settings, self._key = settings, _key_for(provider, settings)
         self._model, self._close = _OPENERS[provider](name, settings, self._key)
         self._forms: list[Form] = ["native", "tool"] if provider == "openai" else ["tool", "native"]
-        self._forms.append("prompted")
+        self._forms.append("plain")
         self._options = ModelSettings(max_tokens=settings.max_tokens)
         if settings.temperature is not None:
             self._options["temperature"] = settings.temperature
@@ -56,6 +57,8 @@ class LlmClient:
     async def request(self, system: str, user: str, schema: Schema | None) -> Reply:
         """The reply's content is None if the model did not finish."""
         form = self._forms[0] if schema else None
+        if form == "plain":
+            system = f"{system}\n\nThe reply must be one JSON object that fits this schema: {json.dumps(schema)}"
         parts = [*([SystemPromptPart(system)] if system else []), UserPromptPart(user)]
         try:
             response = await model_request(
@@ -74,13 +77,13 @@ class LlmClient:
 
     def _explained(self, error: Exception, form: Form | None) -> Exception:
         status, message = getattr(error, "status_code", None), _message(error, self._key)
-        kind = next((kind for type_, kind in _KINDS if isinstance(error, type_)), "server")
+        kind: FaultKind = next((found for type_, found in _KINDS if isinstance(error, type_)), "server")
         if isinstance(error, errors.ModelContextWindowExceededError) or status == 413:
             return TooLong(message)
         if kind == "rejected" or isinstance(error, errors.UserError):
             if _ABOUT_LENGTH.search(message):
                 return TooLong(message)
-            if form and form != "prompted" and (_ABOUT_FORM.search(message) or status is None):
+            if form and form != "plain" and (_ABOUT_FORM.search(message) or status is None):
                 self._forms = [other for other in self._forms if other != form]
                 return FormRefused(message)
             kind = "not_found" if _ABOUT_MODEL.search(message) else "rejected"
@@ -88,7 +91,7 @@ class LlmClient:
 
 
 def _parameters(form: Form | None, schema: Schema) -> ModelRequestParameters:
-    if form is None:
+    if form is None or form == "plain":
         return ModelRequestParameters()
     if form == "tool":
         tool = ToolDefinition(name="reply", description="Give the reply.", parameters_json_schema=schema, kind="output")
@@ -145,6 +148,7 @@ def _open_anthropic(name: str, settings: JudgeSettings, key: str | None) -> Open
 
 def _open_bedrock(name: str, settings: JudgeSettings, _: str | None) -> Opened:
     import boto3
+    from anyio.to_thread import current_default_thread_limiter
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError
     from pydantic_ai.models.bedrock import BedrockConverseModel
@@ -160,6 +164,9 @@ def _open_bedrock(name: str, settings: JudgeSettings, _: str | None) -> Opened:
         client = session.client("bedrock-runtime", endpoint_url=settings.base_url, config=config)
     except BotoCoreError as error:
         raise JudgingStopped(f"{settings.model} cannot be used: {error} See `judge.region` in uaef.yaml.") from None
+    # Each request takes a thread, and waiting for one would count against its time-out.
+    threads = current_default_thread_limiter()
+    threads.total_tokens = max(threads.total_tokens, settings.concurrency)
     model = BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client))
     return model, lambda: asyncio.to_thread(client.close)
 

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
+
 from uaef_pipeline.judges.errors import JudgeError, JudgingStopped
 from uaef_pipeline.judges.session import JudgingSession
 from uaef_pipeline.judges.verdict_cache import keeping_ledger
@@ -40,7 +42,10 @@ async def judge_unscrubbed(
     session: JudgingSession, metrics: Sequence[JudgedMetric], trace: AgentTrace, case: Case | None
 ) -> dict[str, Score]:
     """Scrubs a copy first. The caller's trace and case are not changed."""
-    pair = await asyncio.get_running_loop().run_in_executor(_scrubbing, _scrubbed, session, trace, case)
+    try:
+        pair = await asyncio.get_running_loop().run_in_executor(_scrubbing, _scrubbed, session, trace, case)
+    except JudgeError as error:
+        return {one.spec.name: Score.failed(str(error)) for one in metrics}
     return await judge_scrubbed(session, metrics, *pair)
 
 
@@ -55,7 +60,10 @@ def _scrubbed(session: JudgingSession, trace: AgentTrace, case: Case | None) -> 
         case = case.model_copy(deep=True)
         facts.add_to_case(case)
         case = scrubber.case(case)
-    return scrubber.align(scrubber.trace(trace), case)
+    trace = scrubber.trace(trace)
+    if any(scrubber.leftovers(to_json(part, exclude_none=True)) for part in (trace, case) if part):
+        raise JudgeError("personal data was left after scrubbing, so nothing was sent to the judge")
+    return scrubber.align(trace, case)
 
 
 def _key_without_store() -> bytes:

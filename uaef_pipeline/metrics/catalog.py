@@ -100,7 +100,8 @@ def _runnable(chosen: list[Metric]) -> list[Metric]:
     if lacking := [one.spec.name for one in chosen if isinstance(one, RubricMetric) and not one.spec.judge]:
         raise UserError(
             f"{', '.join(lacking)} {'needs' if len(lacking) == 1 else 'need'} a judge, and none is set. Add one to "
-            "uaef.yaml, such as `judge: {model: bedrock:MODEL_ID}` (or openai:NAME, anthropic:ID)."
+            "uaef.yaml, such as `judge: {model: bedrock:MODEL_ID}` (or openai:NAME, anthropic:ID). To use a decision "
+            f"model, also set `metric_options: {{{lacking[0]}: {{judge: decision}}}}`."
         )
     return chosen
 

@@ -1,6 +1,7 @@
 """Finds the user's own metrics: in `custom_metrics`, by entry point, or handed over in Python."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -64,88 +65,91 @@ def plugin_metrics() -> dict[str, Custom]:
     found = []
     for point in entry_points(group=ENTRY_POINT_GROUP):
         with _blaming(f"the entry point {point.name} ({point.value})"):
-            found += _metrics_of(point.load())
+            found += _metrics_of(point.load(), None)
     return {name_of(one): one for one in found}
 
 
 def _entry_metrics(root: Path, entry: str) -> list[Custom]:
-    path = root / entry
+    path, (module, _, name) = root / entry, entry.partition(":")
+    if name and module.endswith(".py"):
+        return [one for one in _entry_metrics(root, module) if name_of(one) == name]
     if path.is_dir() or path.suffix in _SUFFIXES or "/" in entry:
         if not path.exists():
             raise UserError(f"uaef.yaml, custom_metrics: {entry} does not exist in {root}.")
-        return _metrics_of(path)
-    module, _, name = entry.partition(":")
-    if module.endswith(".py"):
-        return [one for one in _entry_metrics(root, module) if name_of(one) == name]
+        return _metrics_of(path, root)
     file = root.joinpath(*module.split(".")).with_suffix(".py")
     with _blaming(entry):
         loaded = _module_at(file, root) if file.is_file() else import_module(module)
-        return _metrics_of(getattr(loaded, name) if name else loaded)
+        return _metrics_of(getattr(loaded, name) if name else loaded, root)
 
 
-def _metrics_of(source: object) -> list[Custom]:
+def _metrics_of(source: object, root: Path | None) -> list[Custom]:
     if isinstance(source, FunctionMetric):
         return [source.versioned()] if source.spec.kind == "custom" else []
     if isinstance(source, ModuleType):
         return [
-            one for value in vars(source).values() if isinstance(value, FunctionMetric) for one in _metrics_of(value)
+            one
+            for value in vars(source).values()
+            if isinstance(value, FunctionMetric)
+            for one in _metrics_of(value, root)
         ]
     if isinstance(source, list | tuple):
-        return [one for item in source for one in _metrics_of(item)]
+        return [one for item in source for one in _metrics_of(item, root)]
     if not isinstance(source, Path):
         return []
     if source.is_dir():
         files = [path for path in sorted(source.iterdir()) if path.suffix in _SUFFIXES and path.name[0] not in "._"]
-        return _metrics_of(files)
+        return _metrics_of(files, root)
     if source.suffix != ".py":
         return [read_rubric(source)]
     with _blaming(str(source)):
-        return _metrics_of(_module_at(source, source.parent))
+        return _metrics_of(_module_at(source, root or source.parent), root)
 
 
 class _Loaded(NamedTuple):
     module: ModuleType
     contents: dict[Path, bytes | None]
-    """The file, and the modules of its folder that were loaded with it."""
+    """The file, and the modules of the project that were loaded with it."""
 
 
 _loaded: dict[Path, _Loaded] = {}
 
 
-def _module_at(path: Path, folder: Path) -> ModuleType:
+def _module_at(path: Path, root: Path) -> ModuleType:
     """Runs a file again whenever it or a helper beside it has changed, as servers and workers outlive edits."""
-    before = _loaded.get(path)
+    before, folders = _loaded.get(path), [str(path.parent), str(root)]
     if before and all(_content(file) == content for file, content in before.contents.items()):
         return before.module
-    for name, file in _modules_below(folder).items():
+    for name, file in _modules_below(folders).items():
         if before and file in before.contents:
             del sys.modules[name]
     source = path.read_bytes()
     module = ModuleType(f"uaef_custom_{hashlib.sha256(str(path).encode()).hexdigest()[:12]}")
     module.__file__, sys.modules[module.__name__] = str(path), module
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = folders
     invalidate_caches()
     # Cached bytecode is matched by size and whole seconds, and so can miss a quick edit.
     wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         exec(compile(source, path, "exec"), vars(module))
     finally:
-        sys.path.remove(str(folder))
+        for folder in folders:
+            sys.path.remove(folder)
         sys.dont_write_bytecode = wrote_bytecode
-    _loaded[path] = _Loaded(module, {file: _content(file) for file in _modules_below(folder).values()} | {path: source})
+    _loaded[path] = _Loaded(
+        module, {file: _content(file) for file in _modules_below(folders).values()} | {path: source}
+    )
     return module
 
 
-def _modules_below(folder: Path) -> dict[str, Path]:
-    """Those that are imported from the folder itself, which leaves out a virtual environment inside it."""
-    files = {
-        name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if hasattr(module, "__dict__")
-    }
-    return {
-        name: Path(file)
-        for name, file in files.items()
-        if file and file.startswith(f"{folder / name.partition('.')[0]}") and not name.startswith("uaef_pipeline")
-    }
+def _modules_below(folders: list[str]) -> dict[str, Path]:
+    """Those that are imported from a folder itself, which leaves out a virtual environment inside it."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        package, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__") or ""
+        if package != "uaef_pipeline" and file.startswith(tuple(f"{folder}{os.sep}{package}" for folder in folders)):
+            found[name] = Path(file)
+    return found
 
 
 def _content(path: Path) -> bytes | None:

@@ -47,9 +47,13 @@ class FunctionMetric:
     expects: tuple[str, ...]
     """The dataset fields that the score depends on. Cases where they changed are left out of a comparison."""
 
-    def versioned(self) -> Self:
-        """With its source in its version. This waits until its module has run, as helpers may stand below it."""
-        return replace(self, spec=self.spec.model_copy(update={"version": f"{self.spec.version}+{self._source}"}))
+    def versioned(self, *, afresh: bool = False) -> Self:
+        """With its source in its version. This waits until its module has run, as helpers may stand below it.
+
+        `afresh` is for a notebook, where a helper or constant can be defined again while the function stays.
+        """
+        source = source_version(self.function) if afresh else self._source
+        return replace(self, spec=self.spec.model_copy(update={"version": f"{self.spec.version}+{source}"}))
 
     @cached_property
     def _source(self) -> str:

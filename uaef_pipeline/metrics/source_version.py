@@ -3,6 +3,8 @@
 import inspect
 import sysconfig
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -30,9 +32,14 @@ def _described(value: Any, home: str, seen: set[int]) -> object:
             return getattr(value, "__qualname__", value.__name__)
         seen.add(id(value))
         return _source(value), [(name, _described(part, home, seen)) for name, part in _parts(value)]
+    if id(value) in seen:
+        return None
+    if isinstance(value, partial):
+        return _described((value.func, value.args, value.keywords), home, seen)
+    if is_dataclass(value):  # Another metric, perhaps.
+        parts = (type(value), [getattr(value, one.name, None) for one in fields(value)])
+        return _described(parts, home, seen | {id(value)})
     if isinstance(value, dict | list | tuple | set | frozenset):
-        if id(value) in seen:
-            return None
         items = [part for pair in value.items() for part in pair] if isinstance(value, dict) else value
         described = [_described(item, home, seen | {id(value)}) for item in items]
         return sorted(described, key=repr) if isinstance(value, set | frozenset) else described

@@ -1,7 +1,7 @@
 """The models that judge, what they may spend, and the user's own metrics."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
@@ -111,7 +111,7 @@ class JudgeKeys(StrictModel):
 
 
 # Left out of a run's settings hash, in the form that `model_dump` takes as `exclude`.
-OPERATIONAL_JUDGE_KEYS: dict[str, set[str] | bool] = {
+OPERATIONAL_JUDGE_KEYS: dict[str, Any] = {
     "judge": {*ServiceSettings.model_fields, "region", "max_tokens"},
     "decision_model": set(ServiceSettings.model_fields),
     "budget": True,

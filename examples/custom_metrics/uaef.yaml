@@ -1,0 +1,4 @@
+custom_metrics: [metrics]
+metric_options:
+  brevity: {most_words: 20}
+pii: {names: false}
