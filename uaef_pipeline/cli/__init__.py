@@ -1,5 +1,6 @@
 """The `uaef` command. A command's module imports what it needs when it runs, so `--help` stays quick."""
 
+import io
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -45,6 +46,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A user's text may not fit the terminal's encoding.
     try:
         build_app()(arguments, prog_name="uaef")
     except UserError as error:

@@ -1,9 +1,10 @@
 """Lines up the calls that were made with the calls that were expected."""
 
-from collections import Counter
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from pydantic import JsonValue
 from pydantic_core import to_json
 
 from uaef_pipeline.metrics.comparable import comparable_value
@@ -20,15 +21,15 @@ class Pair(NamedTuple):
     """Equal arguments over all arguments; 0 for a call that was not made."""
 
 
-def _comparables(call: ToolCall | ExpectedCall, keyed: bool) -> dict[str, str]:
-    if keyed and call.digests is not None:
-        return call.digests
-    arguments = call.arguments if isinstance(call.arguments, dict) else {}
-    return {name: comparable_value(value) for name, value in arguments.items()}
+def _comparables(expected: ExpectedCall, made: ToolCall) -> tuple[dict[str, str], dict[str, str]]:
+    """The digests where both sides were scrubbed, else the values themselves."""
+    if expected.digests is not None and made.digests is not None:
+        return expected.digests, made.digests
+    return _plain(expected.arguments), _plain(made.arguments)
 
 
-def _keyed(expected: ExpectedCall, made: ToolCall) -> bool:
-    return expected.digests is not None and made.digests is not None
+def _plain(arguments: dict[str, JsonValue] | str | None) -> dict[str, str]:
+    return {name: comparable_value(value) for name, value in arguments.items()} if isinstance(arguments, dict) else {}
 
 
 def similarity(expected: ExpectedCall, made: ToolCall) -> float:
@@ -36,8 +37,9 @@ def similarity(expected: ExpectedCall, made: ToolCall) -> float:
         return 1.0
     if isinstance(made.arguments, str):
         return 0.0
-    keyed = _keyed(expected, made)
-    wanted, given = _comparables(expected, keyed), _comparables(made, keyed)
+    wanted, given = _comparables(expected, made)
+    if wanted == given:
+        return 1.0
     names = len(wanted) if expected.partial else len(wanted.keys() | given.keys())
     return len(wanted.items() & given.items()) / names if names else 1.0
 
@@ -46,15 +48,22 @@ def best_pairs(
     expected: Sequence[ExpectedCall], made: Sequence[ToolCall], worth: Callable[[float], float] = float
 ) -> list[Pair]:
     """One pair for each expected call, in order: the one-to-one pairing of same-name calls that is worth most."""
-    pairs = [Pair(call, None, 0.0) for call in expected]
-    for name in {call.name for call in expected}:
-        rows = [index for index, call in enumerate(expected) if call.name == name]
-        candidates = [call for call in made if call.name == name]
-        if candidates:
+    by_name: dict[str, tuple[list[int], list[ToolCall]]] = {call.name: ([], []) for call in expected}
+    for index, wanted in enumerate(expected):
+        by_name[wanted.name][0].append(index)
+    for call in made:
+        if call.name in by_name:
+            by_name[call.name][1].append(call)
+    pairs: dict[int, Pair] = {}
+    for rows, candidates in by_name.values():
+        if len(rows) == len(candidates) == 1:
+            wanted, call = expected[rows[0]], candidates[0]
+            pairs[rows[0]] = Pair(wanted, call, similarity(wanted, call))
+        elif candidates:
             table = [[similarity(expected[row], call) for call in candidates] for row in rows]
-            for row, column in _assignment([[worth(cell) for cell in line] for line in table]):
+            for row, column in _assignment([list(map(worth, line)) for line in table]):
                 pairs[rows[row]] = Pair(expected[rows[row]], candidates[column], table[row][column])
-    return pairs
+    return [pairs.get(index) or Pair(wanted, None, 0.0) for index, wanted in enumerate(expected)]
 
 
 def _assignment(worth: list[list[float]]) -> list[tuple[int, int]]:
@@ -77,8 +86,7 @@ class WrongArgument(NamedTuple):
 def wrong_arguments(expected: ExpectedCall, made: ToolCall) -> list[WrongArgument]:
     if expected.arguments is None or isinstance(made.arguments, str):
         return []
-    keyed = _keyed(expected, made)
-    wanted, given = _comparables(expected, keyed), _comparables(made, keyed)
+    wanted, given = _comparables(expected, made)
     # Digests keep the order of the arguments, which leads back to their scrubbed names and values.
     shown_wanted = dict(zip(wanted, expected.arguments.items(), strict=False))
     shown_given = dict(zip(given, made.arguments.items(), strict=False))
@@ -111,22 +119,29 @@ def names_by_reply(calls: Sequence[ToolCall], ignored: Collection[str]) -> list[
 
 def longest_in_order(expected: Sequence[str], replies: list[list[str]]) -> int:
     """The longest common subsequence, where the calls of one reply may stand in any order."""
-    best = [0] * (len(expected) + 1)  # best[j]: the most matches within expected[:j]
-    wanted = set(expected)
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(expected):
+        places.setdefault(name, []).append(place)
+    # ends[k] is the earliest place in `expected` at which k + 1 calls can have matched (Hunt and Szymanski).
+    ends: list[int] = []
     for reply in replies:
-        offered = Counter(name for name in reply if name in wanted)
-        if not offered:
+        if len(reply) > 1:
+            ends = _after_reply(ends, expected, reply)
             continue
-        before = best.copy()
-        for start in (index for index, name in enumerate(expected) if name in offered):
-            left, matched = dict(offered), 0
-            for end in range(start, len(expected)):
-                if left.get(expected[end]):
-                    left[expected[end]] -= 1
-                    matched += 1
-                    best[end + 1] = max(best[end + 1], before[start] + matched)
-                    if not any(left.values()):
-                        break
-        for index in range(1, len(best)):
-            best[index] = max(best[index], best[index - 1])
-    return best[-1]
+        for place in reversed(places.get(reply[0], ())):
+            matched = bisect_left(ends, place)
+            ends[matched : matched + 1] = [place]
+    return len(ends)
+
+
+def _after_reply(ends: list[int], expected: Sequence[str], reply: list[str]) -> list[int]:
+    """Extends each match so far by as many of the reply's calls as fit, taking each as early as it can."""
+    extended = ends.copy()
+    for matched, end in enumerate([-1, *ends]):
+        left = reply.copy()
+        for place in range(end + 1, len(expected)):
+            if expected[place] in left:
+                left.remove(expected[place])
+                extended[matched : matched + 1] = [min([place, *extended[matched : matched + 1]])]
+                matched += 1
+    return extended
