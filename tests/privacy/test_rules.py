@@ -64,7 +64,7 @@ def test_json_stays_valid_at_every_depth(kinds_only, text, expected):
 
 
 def test_a_row_of_cards_is_replaced_to_its_end(kinds_only):
-    assert kinds_only("4242 4242 4242 4242 " * 20) == "<CREDIT_CARD> " * 20
+    assert kinds_only("4111 1111 1111 1111 " * 20) == "<CREDIT_CARD> " * 20
 
 
 @pytest.mark.parametrize("filler", ["QUJD", "7", "12 ", "\\", "a@", "name: ", "a,b\n"])

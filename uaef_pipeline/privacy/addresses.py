@@ -149,7 +149,8 @@ _CORNER = rf"(?:[0-9]{{1,5}} )?{_NAMES}(?: {_TRAILING_TYPES})?(?: [0-9]{{1,5}})?
 
 RULES = (
     _rule(
-        r"(?i:(?:psc|unit) [0-9]{1,5},? box [0-9]{1,5}|us(?:s|ns|nv|cgc) [a-z'-]{2,30})[\s,]{1,3}(?i:[adf]po a[aep]) [0-9]{5}"
+        r"(?i:(?:psc|unit) [0-9]{1,5},? box [0-9]{1,5}|us(?:s|ns|nv|cgc) [a-z'-]{2,30})"
+        r"[\s,]{1,3}(?i:[adf]po a[aep]) [0-9]{5}"
     ),
     _rule(r"(?i:p\.? ?o\.? box|post office box|postfach|postbus|apartado) [0-9]{1,6}"),
     _rule(rf"(?:[Tt]he )?(?:corner|intersection) of {_CORNER} (?:and|&) {_CORNER}"),

@@ -7,7 +7,10 @@ from uaef_pipeline.privacy.rules import Cue, Match, Rule
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _MONTH = rf"(?:{'|'.join(MONTHS)}|Sept|{'|'.join(month[:3] for month in MONTHS)})\b"
-_FOREIGN_MONTH = r"(?:jan|ene|gen|fe[bv]|ma[aegiry]|mei|a[bpv]r|ju[iln]|giu|lug|a[ou][gu]|ago|se[pt]|o[cktu]t|nov|d[ei][cz])[a-z]{0,7}"
+_FOREIGN_MONTH = (
+    r"(?:jan|ene|gen|fe[bv]|ma[aegiry]|mei|a[bpv]r|ju[iln]|giu|lug"
+    r"|a[ou][gu]|ago|se[pt]|o[cktu]t|nov|d[ei][cz])[a-z]{0,7}"
+)
 _DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th)?", r"(?:19|20)[0-9]{2}"
 _NUMBER_FIRST = (
     rf"(?<![0-9A-Za-z])(?i:{_YEAR}[-/.][01]?[0-9][-/.][0-3]?[0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:19|20)?[0-9]{{2}}"

@@ -39,7 +39,7 @@ def _json_or_text(scrubber: Scrubber, text: str) -> str:
         indent = 2 if "\n" in text.strip() else None
         return json.dumps(scrubber.native(document), ensure_ascii=False, indent=indent) + "\n"
     # A damaged line stays, scrubbed as text, so that nothing is lost and line numbers hold.
-    records = [line if (record := _parsed(line)) is None else record for line in text.split("\n")]
+    records: list[JsonValue] = [line if (record := _parsed(line)) is None else record for line in text.split("\n")]
     if all(isinstance(record, str) for record in records):
         return str(scrubber.value(text))
     scrubbed = cast("list[JsonValue]", scrubber.native(records))

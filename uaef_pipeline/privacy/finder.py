@@ -10,9 +10,10 @@ import re2
 
 from uaef_pipeline.model.settings.privacy import PiiSettings
 from uaef_pipeline.privacy import accounts, addresses, birth_dates, internet, phones
+from uaef_pipeline.privacy.doubts import Doubt, PersonOdds, resolve
 from uaef_pipeline.privacy.keys import KeyRules
 from uaef_pipeline.privacy.known_values import KnownValues
-from uaef_pipeline.privacy.names import Doubt, PersonOdds, name_candidates, names_in_identifier, resolve
+from uaef_pipeline.privacy.names import name_candidates, names_in_identifier
 from uaef_pipeline.privacy.recognizers import load_recognizers, recognized
 from uaef_pipeline.privacy.rules import RuleSet
 from uaef_pipeline.privacy.text_tables import in_tables
@@ -22,6 +23,8 @@ _VALUE_RULES = (*internet.RULES, *accounts.RULES, *birth_dates.RULES, *phones.RU
 RULES = (*_VALUE_RULES, *addresses.RULES)
 USER_ID_KEY = "\0user id"
 """Stands for the key of a value that identifies a user, whatever the value looks like."""
+AS_A_KEY = "\0key"
+"""Marks a text that is itself a key."""
 _CACHED_CHARACTERS = 8 << 20
 _ENTRY_OVERHEAD = 200
 _WITHIN_ONE_STRING = re.compile(r'[^"\0-\x02]+')
@@ -93,7 +96,9 @@ class Finder:
         if text.key == USER_ID_KEY:
             if view.text.strip() and BLANK not in view.text:
                 spans.append(Span(0, len(view.text), "USER_ID"))
-        elif text.key and (whole := self.keys.span_of_value(text.key, view, 0, len(view.text))):
+        elif (
+            text.key and text.key != AS_A_KEY and (whole := self.keys.span_of_value(text.key, view, 0, len(view.text)))
+        ):
             spans.insert(0, whole)
         if self._recognizers:
             spans += _within_one_string(view, recognized(self._recognizers, view.text))
@@ -103,10 +108,12 @@ class Finder:
         if self._settings.names:
             names, doubts = name_candidates(view, [*spans, *allowed])
             spans = apart([*spans, *names]) if names else spans
+            if self._settings.spacy_model or (text.key == AS_A_KEY and text.value.islower()):
+                doubts = []
         if self._cached_characters > _CACHED_CHARACTERS:
             self._scans, self._cached_characters = {}, 0
         self._cached_characters += len(text.value) + _ENTRY_OVERHEAD
-        scan = self._scans[text] = Scan(view, spans, [] if self._settings.spacy_model else doubts, allowed)
+        scan = self._scans[text] = Scan(view, spans, doubts, allowed)
         return scan
 
     def _resolve(self, scan: Scan, known: KnownValues) -> list[Span]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pydantic import JsonValue
 
 from uaef_pipeline.privacy.fields import IDENTIFIERS
-from uaef_pipeline.privacy.finder import USER_ID_KEY, Text
+from uaef_pipeline.privacy.finder import AS_A_KEY, USER_ID_KEY, Text
 from uaef_pipeline.privacy.keys import KeyRules, snake_case
 
 _USER_ID = re.compile(
@@ -54,7 +54,7 @@ class JsonTexts:
     def _mapping(self, mapping: dict[str, JsonValue], key: str | None, parent: str) -> JsonValue:
         result: dict[str, JsonValue] = {}
         for name, item in mapping.items():
-            unique = self.visit(Text(name))
+            unique = self.visit(Text(name, AS_A_KEY))
             # Two keys may get one pseudonym. Metrics count on the number of keys, and nothing may be lost.
             while unique in result:
                 unique += "~"

@@ -53,7 +53,7 @@ _CODE = re.compile(
     r"[A-Za-z_][A-Za-z_.]*[(\[].*|[A-Za-z_]+(?:[._][A-Za-z_]+)+[)\]}:]*|[A-Za-z]+[)\]}:.?!*]+|[\W\d]{1,3}"
 )
 _PLACEHOLDER = re.compile(
-    r"(?i)[$%]?[<{\[(].*[>}\])]|\$[A-Z_]+|[\W_x]*|n/?a|none|null|true|false|unknown|str(?:ing)?|int"
+    r"(?i)[$%]?[<{\[(].*[>}\])]|\$[A-Z_]+|[\W_x]*|n/?a|none|null|true|false|unknown|redacted|str(?:ing)?|int"
 )
 _FEWEST_DIGITS = {"PHONE_NUMBER": 6, "DATE_OF_BIRTH": 4, "CREDIT_CARD": 12, "IBAN_CODE": 8}
 

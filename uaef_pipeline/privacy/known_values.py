@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from uaef_pipeline.privacy.birth_dates import parsed_date, spellings
-from uaef_pipeline.privacy.lexicon import lexicon
-from uaef_pipeline.privacy.names import PARTICLES, PLACE_PREFIX
+from uaef_pipeline.privacy.lexicon import PARTICLES, lexicon
+from uaef_pipeline.privacy.names import PLACE_PREFIX
 from uaef_pipeline.privacy.phones import comparable_phone
 from uaef_pipeline.privacy.view import OTHER, Span, View, folded
 

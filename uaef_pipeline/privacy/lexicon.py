@@ -1,8 +1,20 @@
 """Word lists, which settle most words without the name model. `words/NOTICE` credits their sources."""
 
-from functools import cache
+import re
+from enum import Enum
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
+
+PARTICLES = frozenset("van von der den de del della di da dos das du la le el al bin ibn ter ten".split())  # noqa: SIM905
+NAME_CASE = re.compile(r"(?:Ma?c|D[aeiu]|L[ae]|Van|Fitz|O)?[A-Z][a-z]+")
+
+
+class Word(Enum):
+    PLAIN = "English, and no one's name"
+    AMBIGUOUS = "a frequent English word that is also a name"
+    LISTED = "a listed name"
+    UNKNOWN = "in no list"
 
 
 class Lexicon(NamedTuple):
@@ -28,3 +40,15 @@ def lexicon() -> Lexicon:
     return Lexicon(
         read("english") | everyday, read("frequent") | everyday, given_names, surnames, read("places"), grammar
     )
+
+
+@lru_cache(maxsize=1 << 16)
+def class_of(word: str) -> Word:
+    words = lexicon()
+    if word in words.given_names or word in words.surnames:
+        return Word.AMBIGUOUS if word in words.frequent else Word.LISTED
+    stem = re.sub(r"(?<=.{5})(?:s|ed|ing)$", "", word)
+    is_english = (
+        word in words.english or stem in words.frequent or (word.endswith("ing") and f"{stem}e" in words.frequent)
+    )
+    return Word.PLAIN if is_english or len(word) < 2 else Word.UNKNOWN

@@ -1,25 +1,22 @@
-"""People's names in free text. Word lists settle what they can; only short windows around the rest reach the model."""
+"""People's names in free text. Word lists settle what they can, and leave the rest as doubts for the model."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from enum import Enum
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
-from uaef_pipeline.privacy.lexicon import lexicon
+from uaef_pipeline.privacy.doubts import Doubt
+from uaef_pipeline.privacy.lexicon import NAME_CASE, PARTICLES, Word, class_of, lexicon
 from uaef_pipeline.privacy.view import BLANK, Span, View, folded
 
-PersonOdds = Callable[[tuple[str, ...]], Sequence[float]]
-
-PARTICLES = frozenset("van von der den de del della di da dos das du la le el al bin ibn ter ten".split())  # noqa: SIM905
 _TITLES = {"mr", "mrs", "ms", "mx", "miss", "dr", "prof", "herr", "frau", "mme", "sra"}
 # Also people's names, but in a trace far more often software. They count only in a full name or after a title.
 _PRODUCTS = {"alexa", "cassandra", "claude", "django", "gemini", "jenkins", "kafka", "nova", "ruby", "siri", "tesla"}
 _TOKEN = re.compile(r"[^ ]+")
 _NEXT_WORD = re.compile(r"(?:[ '-]|(?<=\b[A-Za-z])\. ?)([A-Za-z]{1,30})(?![\w@=(])")
 _PREVIOUS_WORD = re.compile(r"(?<![\w'])([A-Za-z]{1,30})(?:[ '-]|(?<=\b[A-Z])\. ?)\Z")
-_WORD_PAIR = re.compile(r"(?<![A-Za-z0-9])(?=([A-Za-z]{3,20})[_. -]([A-Za-z]{2,20})(?![A-Za-z])(_?[0-9]{2})?)")
-_NAME_CASE = re.compile(r"(?:Ma?c|D[aeiu]|L[ae]|Van|Fitz|O)?[A-Z][a-z]+")
+_WORD_PAIR = re.compile(
+    r"(?<![A-Za-z0-9])(?=([A-Za-z]{3,20})[_. -]([A-Za-z]{2,20})(?![A-Za-z])(_?[0-9]{2,}+(?![A-Za-z]))?)"
+)
 _INTRODUCED = re.compile(
     r"(?i:\b(?:(?:my|his|her|first|last|full|family) name(?: is|'s|\?)|surname(?: is|\?)|name's)"
     r"|\b(?:mr|mrs|mx|dr|prof|herr|frau|mme|sra)\.?)\s\Z|\b(?:Ms\.?|Miss) \Z"
@@ -47,45 +44,7 @@ _ACTS = re.compile(r"'s | (?:said|says|asked|told|wrote|called|wants|will|has|ha
 _SPEECH = re.compile(r"[:,] ?[\"A-Za-z]")
 _ACTED_ON = re.compile(r"\b(?:with|by|ask|asked|tell|told|met|call|called|email|contact|[A-Z][a-z]+ and) \Z")
 _NOT_A_NAME_AFTER = re.compile(r" ?[0-9:#]| [A-Z]")
-_WINDOW_PART = re.compile(r"[^\W_]+|[.,:'?!()&-]")
-_CONTEXT_BREAK = re.compile(r"[\n\0\"{}\[\]|]|[.!?] (?=.)")
-_CONTEXT_AFTER = re.compile(r"[^\n\0\"{}\[\]|.!?]*[.!?]?")
-_PARTS_BEFORE, _PARTS_AFTER, _LONGEST_RUN, _FEW = 4, 3, 6, 12
-# The least probability at which the model's word is taken. The less a word looks like a name, the more it needs.
-_ODDS_WORTH_A_LOOK, _ODDS_IF_LISTED, _ODDS_IF_UNKNOWN = 0.01, 0.02, 0.15
-_ODDS_IF_A_PLACE, _ODDS_IF_ENGLISH, _ODDS_IF_OF_A_THING = 0.45, 0.6, 0.9
-
-
-class Word(Enum):
-    PLAIN = "English, and no one's name"
-    AMBIGUOUS = "a frequent English word that is also a name"
-    LISTED = "a listed name"
-    UNKNOWN = "in no list"
-
-
-class Doubt(NamedTuple):
-    """Neighbouring words that may be a name."""
-
-    places: tuple[tuple[int, int], ...]
-    words: tuple[str, ...]
-    """Folded."""
-    addressed: bool
-    acts: bool
-    """Stands where a person would, as before "said" or after "with"."""
-    of_a_thing: bool
-    """Stands or is written as a product or a place would, as after "the" or before a number."""
-
-
-@lru_cache(maxsize=1 << 16)
-def _class_of(word: str) -> Word:
-    words = lexicon()
-    if word in words.given_names or word in words.surnames:
-        return Word.AMBIGUOUS if word in words.frequent else Word.LISTED
-    stem = re.sub(r"(?<=.{5})(?:s|ed|ing)$", "", word)
-    is_english = (
-        word in words.english or stem in words.frequent or (word.endswith("ing") and f"{stem}e" in words.frequent)
-    )
-    return Word.PLAIN if is_english or len(word) < 2 else Word.UNKNOWN
+_LONGEST_RUN, _FEW = 6, 12
 
 
 @lru_cache(maxsize=1 << 17)
@@ -97,13 +56,13 @@ def _may_start_a_name(token: str) -> bool:
         return False
     if word in _TITLES or word in ("name", "surname"):
         return True
-    if _NAME_CASE.fullmatch(token):
-        return _class_of(word) is not Word.PLAIN
+    if NAME_CASE.fullmatch(token):
+        return class_of(word) is not Word.PLAIN
     if len(word) < 3 or not (token.islower() or token.isupper()):
         return False
-    if _class_of(word) is Word.LISTED:
+    if class_of(word) is Word.LISTED:
         return word not in lexicon().english or word in lexicon().given_names
-    return _class_of(word) is Word.UNKNOWN and len(word) > 3
+    return class_of(word) is Word.UNKNOWN and len(word) > 3
 
 
 def names_in_identifier(identifier: str) -> Iterator[Span]:
@@ -112,7 +71,7 @@ def names_in_identifier(identifier: str) -> Iterator[Span]:
         words, first, last = lexicon(), pair[1].lower(), pair[2].lower()
         is_given = first in words.given_names and first not in words.frequent
         if pair[3]:
-            both_unusual = words.english.isdisjoint((first, last))
+            both_unusual = words.english.isdisjoint((first, last)) and pair[1].islower() == pair[2].islower()
             is_name = (is_given and last in words.surnames) or (both_unusual and (is_given or last in words.surnames))
         else:
             is_surname = last in words.surnames and last not in words.english
@@ -206,8 +165,8 @@ def _run_around(shape: str, start: int, end: int, earliest: int) -> list[tuple[i
         if in_title_case and word.isupper():
             return len(word) > 3 and small not in words.english
         if in_title_case:
-            return bool(_NAME_CASE.fullmatch(word)) and not (
-                leading and _class_of(small) is Word.PLAIN and small in words.frequent
+            return bool(NAME_CASE.fullmatch(word)) and not (
+                leading and class_of(small) is Word.PLAIN and small in words.frequent
             )
         listed = words.given_names if leading else words.surnames
         return word.islower() == is_lower and (small not in words.english or small in listed)
@@ -221,7 +180,7 @@ def _run_around(shape: str, start: int, end: int, earliest: int) -> list[tuple[i
         if after[0] == "'s" or not (after[1] in PARTICLES or follows_initial or joins(after[1], leading=False)):
             break
         run.append(after.span(1))
-        if len(after[1]) > 1 and after[1] not in PARTICLES and _class_of(after[1].lower()) is Word.PLAIN:
+        if len(after[1]) > 1 and after[1] not in PARTICLES and class_of(after[1].lower()) is Word.PLAIN:
             break
     while len(run) > 1 and (
         (last := shape[slice(*run[-1])]) in PARTICLES or (len(last) == 1 and (is_lower or last in "AI"))
@@ -234,22 +193,22 @@ def _weigh(view: View, shape: str, run: list[tuple[int, int]]) -> Doubt | bool:
     words, start, end = lexicon(), run[0][0], run[-1][1]
     texts = tuple(folded(view.text[slice(*place)]) for place in run)
     full = [word for word in texts if len(word) > 1 and word not in PARTICLES] or list(texts)
-    classes = [_class_of(word) for word in full]
+    classes = [class_of(word) for word in full]
     before, after = shape[max(0, start - 24) : start], shape[end : end + 16]
     in_one_case = shape[start:end].islower() or shape[start:end].isupper()
     is_given = full[0] in words.given_names
     addressed = bool(_ADDRESSED.search(before))
     if _IN_CODE_BEFORE.search(before) or (_IN_CODE_AFTER.match(after) and len(run) == 1) or PLACE_PREFIX.search(before):
         return False
-    if len(run) == 1 and full[0] in _PRODUCTS:
+    if len(run) == 1 and (full[0] in _PRODUCTS or (in_one_case and re.search(r"[0-9a-f]-\Z", before))):
         return False
     if classes == [Word.UNKNOWN] and re.search(r"[0-9] $", before) and not _ACTS.match(after):
         return False  # A unit, as in "20 Mbps".
     if _is_a_place(texts, before, after) and not addressed:
         return False
-    if addressed and is_given and not in_one_case and Word.PLAIN not in classes:
-        if classes[0] is Word.LISTED or _NAMED.search(before):
-            return True
+    is_greeted = addressed and is_given and not in_one_case and Word.PLAIN not in classes
+    if is_greeted and (classes[0] is Word.LISTED or _NAMED.search(before)):
+        return True
     has_initial = len(run) == 3 and len(texts[1]) == 1
     if has_initial and words.frequent.isdisjoint(full) and (Word.LISTED in classes or not in_one_case):
         return True
@@ -262,7 +221,9 @@ def _weigh(view: View, shape: str, run: list[tuple[int, int]]) -> Doubt | bool:
     if in_one_case:
         worth_asking = _worth_asking_in_one_case(full, classes, f"{before[4:]} {after}", addressed)
         # Someone who types without capitals gives no other sign of a name.
-        worth_asking |= len(full[0]) > 3 and classes == [Word.UNKNOWN] and _is_typed_without_capitals(before, after)
+        worth_asking |= (
+            classes == [Word.UNKNOWN] and shape[start].islower() and _is_typed_without_capitals(before, after)
+        )
     elif Word.LISTED in classes or Word.UNKNOWN in classes:
         worth_asking = True
     elif len(full) > 1:
@@ -288,9 +249,9 @@ def _is_a_place(texts: tuple[str, ...], before: str, after: str) -> bool:
     lengths = [n for n in range(1, len(texts) + 1) if " ".join(texts[:n]) in words.places]
     if lengths and _PLACE_CODE.match(after):
         return True
-    if not lengths or any(_class_of(word) is not Word.PLAIN for word in texts[lengths[-1] :]):
+    if not lengths or any(class_of(word) is not Word.PLAIN for word in texts[lengths[-1] :]):
         return False
-    if lengths[-1] > 1 or _class_of(texts[0]) in (Word.UNKNOWN, Word.PLAIN):
+    if lengths[-1] > 1 or class_of(texts[0]) in (Word.UNKNOWN, Word.PLAIN):
         return True
     on_a_route = texts[0] not in words.given_names and _ON_A_ROUTE.search(before)
     return bool(on_a_route or _AT_A_PLACE.search(before))
@@ -312,55 +273,3 @@ def _worth_asking_in_one_case(full: list[str], classes: list[Word], around: str,
     in_english = 2 * sum(word in words.frequent for word in neighbours) >= len(neighbours)
     is_unusual = Word.LISTED in classes or (min(map(len, full)) > 3 and words.english.isdisjoint(full))
     return len(full) < 5 and (addressed or (is_unusual and in_english))
-
-
-def resolve(view: View, doubt: Doubt, person_odds: PersonOdds) -> Span | None:
-    """Asks the model, which sees the words in title case: first by themselves, then with a few neighbours."""
-    written = [view.text[start:end] for start, end in doubt.places]
-    shown = tuple(word if word in PARTICLES or _NAME_CASE.fullmatch(word) else word.title() for word in written)
-    classes = [_class_of(word) for word in doubt.words]
-    start, end = doubt.places[0][0], doubt.places[-1][1]
-    if (is_name := _settled_alone(doubt, shown, classes, person_odds)) is not None:
-        return Span(start, end, "PERSON") if is_name else None
-    text_after = _CONTEXT_AFTER.match(view.text[end : end + 40])
-    before = _window_parts(_CONTEXT_BREAK.split(view.text[max(0, start - 48) : start])[-1])[-_PARTS_BEFORE:]
-    after = _window_parts(text_after[0] if text_after else "")[:_PARTS_AFTER]
-    odds = person_odds((*before, *shown, *after))[len(before) : len(before) + len(shown)]
-    needed = _ODDS_IF_LISTED if Word.LISTED in classes and doubt.words[0] not in lexicon().places else _ODDS_IF_UNKNOWN
-    if lexicon().english.issuperset(doubt.words):
-        needed = _ODDS_IF_ENGLISH if lexicon().frequent.issuperset(doubt.words) else _ODDS_IF_UNKNOWN
-    if classes == [Word.UNKNOWN] and written[0].islower() and not doubt.addressed:
-        needed = _ODDS_IF_OF_A_THING  # In title case, any typing mistake looks rather like a name.
-    if max(odds) < needed:
-        return None
-    kept = [
-        place
-        for place, word, kind, odd in zip(doubt.places, doubt.words, classes, odds, strict=True)
-        if kind in (Word.LISTED, Word.UNKNOWN) or len(word) == 1 or odd >= _ODDS_IF_UNKNOWN
-    ]
-    return Span(kept[0][0], kept[-1][1], "PERSON") if kept else None
-
-
-def _settled_alone(doubt: Doubt, shown: tuple[str, ...], classes: list[Word], person_odds: PersonOdds) -> bool | None:
-    """These answers are cached, so a word that they settle costs one call however many sentences it turns up in."""
-    words, like_a_person = lexicon(), doubt.addressed or doubt.acts
-    is_a_town = len(shown) == 1 and doubt.words[0] in words.places
-    if is_a_town and not like_a_person and person_odds(("Ask", *shown, "."))[1] < _ODDS_IF_A_PLACE:
-        return False
-    as_a_speaker = max(person_odds((*shown, "said")))
-    if as_a_speaker < _ODDS_WORTH_A_LOOK and Word.LISTED not in classes and not like_a_person:
-        return False
-    is_only_a_name = (
-        all(len(word) == 1 or word not in words.frequent for word in doubt.words) and Word.PLAIN not in classes
-    )
-    if as_a_speaker < _ODDS_IF_ENGLISH or not is_only_a_name:
-        return None
-    is_listed = Word.LISTED in classes and not words.english.issuperset(doubt.words) and not is_a_town
-    if doubt.of_a_thing or (is_a_town and not like_a_person):
-        return max(person_odds(shown)) >= _ODDS_IF_OF_A_THING or None
-    return is_listed or like_a_person or max(person_odds(shown)) >= _ODDS_IF_ENGLISH or None
-
-
-def _window_parts(text: str) -> list[str]:
-    """Numbers and ids all read as one number, so that like sentences share a cached answer."""
-    return [part if part.isalpha() or not part.isalnum() else "2" for part in _WINDOW_PART.findall(text)]

@@ -57,7 +57,7 @@ class Pseudonyms:
 
     def replace(self, view: View, spans: Sequence[Span]) -> str:
         """The original text with the spans replaced, and all else as it was written. JSON stays valid."""
-        original, pieces, done = view.original, [], 0
+        original, pieces, done = view.original, list[str](), 0
         numbers: dict[int, tuple[int, int]] | None = None
         for span in spans:
             for first, last in self.parts(view, span):

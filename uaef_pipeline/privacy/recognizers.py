@@ -75,7 +75,7 @@ def _from_presidio(recognizer: "EntityRecognizer") -> Recognizer:
         try:
             results = recognizer.analyze(text, recognizer.supported_entities, None)  # type: ignore[arg-type]
         except Exception as error:  # Its message may quote the text.
-            raise UserError(f"pii.recognizers: {recognizer.name} raised {type(error).__name__}.") from None
+            raise UserError(f"pii.recognizers: {type(recognizer).__name__} raised {type(error).__name__}.") from None
         for result in results or []:
             before = text[max(0, result.start - _CONTEXT_REACH) : result.start].lower()
             if result.score >= _LEAST_SCORE or any(word in before for word in context):

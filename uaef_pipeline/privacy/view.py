@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
 
 class View:
-    """`text` is decoded. `shape` is as long, and ASCII: `é` is `e`, `Ж` is `X`, `７` is `7`."""
+    """`text` is decoded. `shape` is as long, and ASCII: `é` is `e`, `Ж` is `X`, and any digit is 0 to 9."""
 
     __slots__ = ("_ends", "_shifts", "original", "shape", "text")
 

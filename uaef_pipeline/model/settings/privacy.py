@@ -28,7 +28,7 @@ class PiiSettings(StrictModel):
     allow: list[Text] = Field(default_factory=list, description="Words and values that stay, in any letter case.")
     recognizers: list[Text] = Field(
         default_factory=list,
-        description="More Presidio recognizers: the class name of a predefined one, or `file.py:Name` or `module:Name`.",
+        description="More Presidio recognizers: a predefined one's class name, or `file.py:Name` or `module:Name`.",
     )
 
     @field_validator("patterns")
