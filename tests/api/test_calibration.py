@@ -42,7 +42,7 @@ def test_what_is_left_out_is_counted(workspace):
     [
         "\ufeffCase ID;Rater;Label\r\nc0;Ann;1,0\r\nc1;Ann;0,0\r\n;;\r\n",
         "Labels for March\n\nlabel\tcase_id\n YES \tc0\nFalse\tc1\n",
-        "case_id,rater,label\nc0,ann,1\nc0,Ann,1\nc1,ann,0\n",
+        "case_id,rater,label\nc0,ann,1\nc0,Ann,1\nc1,ann,０\n",
     ],
 )
 def test_sheets_are_read_as_people_save_them(workspace, text):

@@ -5,7 +5,7 @@ import sys
 import pytest
 from bedrock_agentcore.evaluation.custom_code_based_evaluators.models import EvaluatorOutput
 
-from uaef_pipeline import AgentTrace, Message, ToolCall, Turn
+from uaef_pipeline import AgentTrace, Handoff, Message, ToolCall, Turn
 from uaef_pipeline.integrations.agentcore_lambda import handler
 from uaef_pipeline.integrations.agentcore_spans import SessionSpans
 
@@ -53,6 +53,15 @@ def answer(*arguments, **fields):
 def test_each_level_scores_its_own_target(target, label, value):
     found = answer("tool_success_rate", *target)
     assert (found["label"], found.get("value")) == (label, value)
+
+
+def test_a_hand_off_is_not_scored_as_a_tool():
+    steps = [Handoff(from_agent="triage", to_agent="billing"), Message(text="Paid.", agent="billing")]
+    trace = AgentTrace(turns=[Turn(input="Pay.", steps=steps)])
+    spans = SessionSpans(trace, trace.turns)
+    span = next(one["spanId"] for one in spans.documents if one.get("name", "").startswith("execute_tool"))
+    found = answer("tool_success_rate", spans.turns[0], span, evaluationInput={"sessionSpans": spans.documents})
+    assert found == {"label": "Skipped", "explanation": "the call is a hand-off, not a tool"}
 
 
 def test_references_apply_to_the_turn_or_session_that_they_name():

@@ -49,10 +49,8 @@ class MetricItems:
     def __init__(self, contents: RunContents, metric: str) -> None:
         run = contents.run
         if metric not in run.scores:
-            raise UserError(
-                f"The run {run.label} has no metric {metric!r}.{did_you_mean(metric, run.scores)} "
-                f"`uaef reevaluate {run.run_id} --metrics {metric}` adds one."
-            )
+            hint = did_you_mean(metric, run.scores) or f" `uaef reevaluate {run.run_id} --metrics {metric}` adds it."
+            raise UserError(f"The run {run.label} has no metric {metric!r}.{hint}")
         self.run_id = run.run_id
         self.spec: MetricSpec = run.scores[metric].spec
         self.items: list[Item] = []

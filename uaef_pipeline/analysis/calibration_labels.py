@@ -1,6 +1,7 @@
 """Reads label sheets."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from uaef_pipeline.analysis.calibration_items import Label, Subject
@@ -36,7 +37,7 @@ class _Sheet:
         return row.cells[self._columns[name][0]] if name in self._columns else ""
 
     def label(self, row: Row) -> Label:
-        is_good = _MEANINGS.get(_ZERO_DECIMALS.sub("", self.cell(row, "label")).casefold())
+        is_good = _MEANINGS.get(self._plain(row, "label").casefold())
         if is_good is None:
             raise UserError(f"{self._place(row, 'label')}: write 1 for good or 0 for bad, or leave the cell blank.")
         case_id, trace_id = self.cell(row, "case_id"), self.cell(row, "trace_id")
@@ -47,10 +48,13 @@ class _Sheet:
         return Label(subject, rater, is_good, self.table.place(row))
 
     def _count(self, row: Row, name: str) -> int | None:
-        text = _ZERO_DECIMALS.sub("", self.cell(row, name))
+        text = self._plain(row, name)
         if text and not re.fullmatch(r"\d{1,16}", text):
             raise UserError(f"{self._place(row, name)}: write a whole number, or leave the cell blank.")
         return int(text) if text else None
+
+    def _plain(self, row: Row, name: str) -> str:
+        return _ZERO_DECIMALS.sub("", unicodedata.normalize("NFKC", self.cell(row, name)))
 
     def _place(self, row: Row, name: str) -> str:
         return self.table.place(row, self._columns[name][0])

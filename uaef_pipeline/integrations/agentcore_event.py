@@ -87,20 +87,19 @@ class Session:
         trace = self._up_to(trace_id)
         return trace, _case(trace, {len(trace.turns): self._row(trace_id)})
 
-    def target_call(self) -> AgentTrace:
-        """The target's turn with that call as its only step."""
+    def target_call(self) -> AgentTrace | None:
+        """The target's turn with that call as its only step; None if the rest of the turn shows it to be a hand-off."""
         span_id = _only(self._target.span_ids, "spanIds")
         own = [one for one in self._documents if _field(one, "spanId", "span_id") == span_id]
         calls = self._read_if_any(own).tool_calls
         if len(calls) != 1:
             raise Refusal("TARGET_NOT_FOUND", "No tool call has that span id.")
         trace = self._up_to(_field(own[0], "traceId", "trace_id"))
-        alike = (
-            one
-            for one in trace.turns[-1].tool_calls
-            if (one.name, one.arguments) == (calls[0].name, calls[0].arguments)
-        )
-        call = calls[0].model_copy(update={"agent": next(alike, calls[0]).agent})
+        asked = (calls[0].name, calls[0].arguments)
+        in_turn = next((one for one in trace.turns[-1].tool_calls if (one.name, one.arguments) == asked), None)
+        if in_turn is None:
+            return None
+        call = calls[0].model_copy(update={"agent": in_turn.agent})
         return trace.model_copy(update={"turns": [Turn(input=trace.turns[-1].input, steps=[call])]})
 
     def _up_to(self, trace_id: str) -> AgentTrace:

@@ -68,7 +68,8 @@ def _target_score(project: Project, metric: Metric, event: Event) -> Score:
     if event.evaluation_level == "SESSION":
         return _score(project, metric, *session.whole(metric.expects))
     if event.evaluation_level == "TOOL_CALL":
-        return _score(project, metric, session.target_call(), None)
+        alone = session.target_call()
+        return _score(project, metric, alone, None) if alone else Score.skipped("the call is a hand-off, not a tool")
     trace, case = session.up_to_target()
     with only_turn(len(trace.turns)):
         return of_turn(_score(project, metric, trace, case), len(trace.turns))

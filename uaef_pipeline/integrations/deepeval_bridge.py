@@ -14,7 +14,7 @@ from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import Turn
 
 
-class _Llm(DeepEvalBaseLLM):
+class _Llm(DeepEvalBaseLLM):  # type: ignore[no-untyped-call]
     """Without a judge it serves a metric that insists on a model and never asks it."""
 
     def __init__(self, judge: LibraryJudge | None) -> None:
@@ -27,9 +27,9 @@ class _Llm(DeepEvalBaseLLM):
     def get_model_name(self) -> str:
         return "uaef"
 
-    async def a_generate_with_schema(self, prompt: str, schema: Any = None) -> Any:
+    async def a_generate_with_schema(self, *prompts: Any, schema: Any = None, **_: Any) -> Any:
         assert self._judge
-        return await self._judge.ask(prompt, schema)
+        return await self._judge.ask(prompts[0], schema)
 
     def generate(self, *_: Any, **__: Any) -> str:
         raise NotImplementedError("the judge is asked asynchronously, for a schema")

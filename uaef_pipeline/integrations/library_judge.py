@@ -31,8 +31,8 @@ _RULINGS = {
 
 
 class Finding(NamedTuple):
-    verdict: JsonValue
-    reason: JsonValue
+    verdict: object
+    reason: object
 
 
 class LibraryJudge:
@@ -62,8 +62,8 @@ class LibraryJudge:
 
 def _findings(reply: JsonValue) -> Iterator[Finding]:
     match reply:
-        case {"verdict": verdict} | {"attributed": verdict}:
-            yield Finding(verdict, reply.get("reason"))
+        case {"verdict": verdict, **rest} | {"attributed": verdict, **rest}:
+            yield Finding(verdict, rest.get("reason"))
         case dict():
             yield from _findings(list(reply.values()))
         case list():
