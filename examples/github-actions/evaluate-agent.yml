@@ -54,6 +54,9 @@ jobs:
           key: uaef-store-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: uaef-store-
 
+      - name: Name this version after its commit
+        run: echo "VERSION=${GITHUB_SHA::10}" >> "$GITHUB_ENV"
+
       # Replace this with whatever runs your agent on the dataset and writes its traces.
       - name: Record the agent's traces
         run: python record_traces.py "datasets/$DATASET.csv" "$RUNNER_TEMP/traces.jsonl"
@@ -63,11 +66,11 @@ jobs:
           UAEF_SCRUB_KEY: ${{ secrets.UAEF_SCRUB_KEY }}
         run: |
           : "${UAEF_SCRUB_KEY:?Add this secret to the repository; make it with: openssl rand -hex 32}"
-          uaef run "$RUNNER_TEMP/traces.jsonl" --agent-version "$GITHUB_SHA" --dataset "$DATASET" --commit "$GITHUB_SHA"
+          uaef run "$RUNNER_TEMP/traces.jsonl" --agent-version "$VERSION" --dataset "$DATASET" --commit "$GITHUB_SHA"
 
       - name: Compare with the baseline
         if: github.event_name == 'pull_request'
-        run: uaef compare "$GITHUB_SHA/$DATASET" --gate --markdown results/summary.md --junit results/junit.xml --html results/comparison.html
+        run: uaef compare "$VERSION/$DATASET" --gate --markdown results/summary.md --junit results/junit.xml --html results/comparison.html
 
       - name: Show the result on the pull request
         if: ${{ !cancelled() && hashFiles('results/summary.md') != '' }}
@@ -87,7 +90,7 @@ jobs:
 
       - name: Move the baseline
         if: github.ref == 'refs/heads/main'
-        run: uaef baseline "$GITHUB_SHA/$DATASET"
+        run: uaef baseline "$VERSION/$DATASET"
 
       - name: Save the store
         if: github.ref == 'refs/heads/main'

@@ -18,7 +18,7 @@ def play(folder, event, commit, wrong, gate=0):
     job, cache = Workspace(folder / commit), folder / "cache"
     refund_dataset(job)
     job.traces("temp/traces.jsonl", refund_traces(wrong=wrong))
-    variables = {"GITHUB_SHA": commit * 40, "DATASET": "refunds", "RUNNER_TEMP": job.root / "temp"}
+    variables = {"GITHUB_SHA": commit * 40, "VERSION": commit, "DATASET": "refunds", "RUNNER_TEMP": job.root / "temp"}
     for step in yaml.safe_load(WORKFLOW.read_text())["jobs"]["evaluate"]["steps"]:
         if step.get("if") not in (None, CONDITIONS[event]):
             continue
@@ -37,5 +37,5 @@ def test_a_pull_request_is_gated_against_the_last_merge(tmp_path, monkeypatch):
     play(tmp_path, "push", "a", wrong=range(8))
     play(tmp_path, "push", "b", wrong=())
     results = play(tmp_path, "pull_request", "c", wrong=range(8), gate=1)
-    assert f"against `{'b' * 40}/refunds`" in (results / "summary.md").read_text(encoding="utf-8")
+    assert "against `b/refunds`" in (results / "summary.md").read_text(encoding="utf-8")
     assert sorted(path.name for path in results.iterdir()) == ["comparison.html", "junit.xml", "summary.md"]

@@ -9,7 +9,7 @@ from uaef_pipeline.reports import wording
 
 _OUTCOMES = {"pass": "✅ Pass", "inconclusive": "⚠️ Inconclusive", "fail": "❌ Fail"}
 _MOST_LISTED = 10
-_LONGEST_CODE = 200
+_LONGEST_CODE = 1000
 _TOKEN = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]*)(?=\s|$)")
 # GitHub links "GH-12" to an issue.
 _PLAIN_WORD = re.compile(r"\(?[+\-−]?(?!(?i:gh)-\d)[^\W_]+(?:[-'’][^\W_]+|(?<=\d)[.,]\d+)*%?\)?")
@@ -33,7 +33,7 @@ def code(text: str) -> str:
 def sentence(text: str) -> str:
     """Plain words stay as they are, and everything else becomes code."""
     return " ".join(
-        (word if _PLAIN_WORD.fullmatch(word) else code(quoted or word)) + punctuation
+        (word if _PLAIN_WORD.fullmatch(word) else code(quoted or wording.elided(word))) + punctuation
         for quoted, word, punctuation in _TOKEN.findall(_CONTROL.sub(" ", text))
     )
 
@@ -92,4 +92,4 @@ def _list(heading: str, items: list[str]) -> Iterator[str]:
 def _cases(case_ids: list[str], total: int = 0) -> str:
     shown = case_ids[: _MOST_LISTED // 2]
     more = max(total, len(case_ids)) - len(shown)
-    return ", ".join(map(code, shown)) + (f" and {more:,} more" if more else "")
+    return ", ".join(code(wording.elided(case_id)) for case_id in shown) + (f" and {more:,} more" if more else "")

@@ -21,6 +21,7 @@ _MOST_CORRELATED_CASES = 20_000
 _MOST_TAGS = 20
 _MOST_SLICED = 6
 _FENCE = 3
+_RARE = 0.05
 
 
 class Outliers(NamedTuple):
@@ -83,14 +84,12 @@ def outliers(reader: RunReader, metric: str) -> Outliers | None:
     if len(known) < LEAST_CASES:
         return None
     low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
-    spread = high - low
-    if not spread:
-        # Most values are equal. Among scores the rest are ordinary failures; a measure must at least double.
-        if not unit:
-            return None
-        spread = median / _FENCE
+    # Where most values are equal, a measure must double to stand out, and a lower score must be rare.
+    spread = high - low or (median / _FENCE if unit else 0)
     beyond = values - high if unit and RAW_MEASURES[metric][1] else low - values
     far = np.flatnonzero(beyond > _FENCE * spread + ROUNDING)
+    if not spread and len(far) > _RARE * len(known):
+        return None
     furthest = far[np.argsort(-beyond[far], kind="stable")[:_MOST_OUTLIERS]].tolist()
     listed = [(reader.case_at(position), float(values[position])) for position in furthest]
     return Outliers(metric, unit, float(median), len(far), listed) if listed else None

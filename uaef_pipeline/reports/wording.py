@@ -1,11 +1,13 @@
 """Numbers and verdicts in words, the same in every format."""
 
 import math
+import re
 
 from uaef_pipeline.analysis.call_lineup import Fault
 from uaef_pipeline.model.comparison import MetricComparison
 
 ABSENT = "–"
+_LONG_WORD = re.compile(r"\S{49,}")
 _VERDICT_ORDER = ("regression", "inconclusive", "not_comparable", "improvement", "unchanged")
 
 
@@ -45,6 +47,11 @@ def title(name: str) -> str:
 
 def shortened(text: str, length: int | None) -> str:
     return text if length is None or len(text) <= length else text[: length - 1] + "…"
+
+
+def elided(text: str) -> str:
+    """Very long words, such as some benchmarks' case ids, lose their middle."""
+    return _LONG_WORD.sub(lambda word: f"{word[0][:22]}…{word[0][-22:]}", text)
 
 
 def verdict(metric: MetricComparison) -> str:
