@@ -178,7 +178,9 @@ class _Window:
                 if len(self._text) - self.position > MAX_RECORD_BYTES:
                     return self._skip(_TOO_LARGE)
                 if not self._widen():
-                    return _CUT
+                    stops_early = error.msg.startswith("Unterminated") or not self._text.rstrip().endswith(("}", "]"))
+                    is_cut = stops_early or error.pos >= len(self._text.rstrip())
+                    return _CUT if is_cut else self._skip(_BROKEN)
             except RecursionError:
                 return self._skip(_TOO_DEEP)
             else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from uaef_pipeline.adapters.chat import read_chat, session_in
+from uaef_pipeline.adapters.chat import is_message_list, read_chat, session_in
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format, Part, chains
 from uaef_pipeline.adapters.messages import Said, is_message, read_message
@@ -82,6 +82,8 @@ def _batches(chunk: Any) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _is_chunk(record: Any) -> bool:
+    if _updates(record) == {}:  # Tokens, which the updates repeat as whole messages.
+        return is_message_list(record[-1] if isinstance(record, list) else record["data"])
     return any(messages and is_message(messages[-1]) for _, messages in _batches(record))
 
 

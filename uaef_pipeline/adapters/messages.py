@@ -113,7 +113,7 @@ def read_message(raw: Any) -> Said:
             item = Said("assistant", is_item=True)
             _add_blocks(item, [raw])
             return item
-        role = _ROLES.get(str(label).rpartition(".")[2].lower())  # Such as `MessageRole.USER`
+        role = _ROLES.get(str(label).rpartition(".")[2].strip().lower())  # Such as `MessageRole.USER`
         if role is None:
             raise BadRecord("a message has no role, or one other than system, user, assistant and tool")
     content = raw.get("content")

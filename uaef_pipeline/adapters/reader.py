@@ -131,8 +131,9 @@ class Reader:
 
     def or_unknown(self, record: Any) -> list[Found]:
         """The part that stands for a record that nothing recognised."""
-        if isinstance(record, dict) and "logStreamName" in record:
-            return []  # What an application printed to CloudWatch.
+        is_printed = isinstance(record, dict) and "logStreamName" in record  # By an application, to CloudWatch.
+        if is_printed or is_empty_page(record):
+            return []
         if langgraph.is_quiet_chunk(record):
             return [(langgraph.STREAM, Part(record, "", local=True))]
         return [(REJECTED, Part(UNKNOWN))]
@@ -174,6 +175,11 @@ class Reader:
             raise outcomes[0]
         stated = chat.stated_fields(record)
         return AgentTrace.model_validate(dict(outcomes[0]) | stated)
+
+
+def is_empty_page(record: Any) -> bool:
+    """What an API or an exporter gives when it has nothing, such as `{"data": []}`."""
+    return isinstance(record, dict) and any(record.get(key) == [] for key in ("data", "spans", "events", "results"))
 
 
 def read_group(format_: Format, payloads: list[Any]) -> Iterator[tuple[int, AgentTrace | BadRecord]]:

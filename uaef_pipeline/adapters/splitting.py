@@ -14,7 +14,7 @@ from uaef_pipeline.adapters import chunks as chunking
 from uaef_pipeline.adapters.chunks import Chunk, chunks_of
 from uaef_pipeline.adapters.joining import Place, Survey, grouped_places, remembered_chunks, run_surveys
 from uaef_pipeline.adapters.pieces import JoinedPiece, Piece, PlainPiece
-from uaef_pipeline.adapters.reader import LOOKED_FOR, Reader
+from uaef_pipeline.adapters.reader import LOOKED_FOR, Reader, is_empty_page
 from uaef_pipeline.adapters.values import BadRecord
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import SourceFile
@@ -97,7 +97,7 @@ def _is_scattered(source: SourceFile, records: Iterator[tuple[int, Any]], reader
             return True  # The first pass reports it.
         if found is not None:
             return len(found) != 1 or found[0][0].split is not None
-        is_foreign = is_foreign or not _is_empty_page(record)
+        is_foreign = is_foreign or not is_empty_page(record)
     if not is_foreign:
         return is_json
     if reader.only:
@@ -108,11 +108,6 @@ def _is_scattered(source: SourceFile, records: Iterator[tuple[int, Any]], reader
         else "a `mapping` in uaef.yaml can read your own JSON"
     )
     raise UserError(f"{source.path} is in no known trace format. Looked for {LOOKED_FOR}; {fix}.")
-
-
-def _is_empty_page(record: Any) -> bool:
-    """What an API or an exporter gives when it has nothing, such as `{"data": []}`."""
-    return isinstance(record, dict) and any(record.get(key) == [] for key in ("data", "spans", "events", "results"))
 
 
 def _check_mapping(reader: Reader, chunks: Sequence[Chunk], project: Project) -> None:

@@ -1,5 +1,6 @@
 """Plain tables: a question and the agent's answer in each row."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -25,6 +26,7 @@ from uaef_pipeline.model.trace import AgentTrace, Retrieval
 _OUTPUT = ("actual_output", "response", "actual_response", "agent_response", "actual_answer", "output")
 _CALLS = ("tools_called", "actual_tool_calls", "tool_calls")
 _RETRIEVED = ("retrieval_context", "retrieved_contexts", "retrieved_context")
+_GROUPED = re.compile(r"[1-9]\d{0,2}\.\d\d0")  # No program prints 1.2 as 1.200.
 _key = lru_cache(maxsize=1024)(column_key)
 
 
@@ -100,9 +102,11 @@ def _add_turn(conversation: Conversation, question: str | None, row: Json) -> No
 
 def _measure(row: Json, name: str) -> float | None:
     text = _cell(row, name)
+    if not text or text.lower() in ("nan", "n/a", "na", "null", "none", "-"):
+        return None
     number = as_number(text)
-    if text and (number is None or number < 0):
-        raise BadRecord(f"its {name} is not a plain number such as 1200.5")
+    if number is None or number < 0 or (name != "cost_usd" and _GROUPED.fullmatch(text)):
+        raise BadRecord(f"its {name} is not a plain number such as 1200.5, without units or a thousands separator")
     return number
 
 

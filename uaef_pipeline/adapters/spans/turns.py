@@ -69,7 +69,7 @@ class _Builder:
             return False
         stated = next(filter(None, (span.question for span in frame)), None)
         self._open(stated or _question(work), work)
-        self._note_times(frame if stated or not work else [])
+        opened = self.conversation.turn
         last_model: Act | None = None
         for act in acts:
             if act.span.kind == "model" and not self._caller(act):
@@ -78,6 +78,8 @@ class _Builder:
                 last_model = act
             if self._add(act):
                 self._note_times([act.span, *(span for span in act.above if span not in frame)])
+        if self.conversation.turn is opened:
+            self._note_times(frame)
         self._close(frame, last_model)
         return True
 

@@ -1,0 +1,130 @@
+"""Mappings, adapters that users write, and plain tables."""
+
+import pytest
+
+from tests.support.reading import read, saved
+from tests.support.traces import chat
+from uaef_pipeline.adapters import custom, reader_fingerprint
+from uaef_pipeline.api.traces import get_adapter, register_adapter
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.stages import ingest
+
+TICKET = {
+    "ticket": 7,
+    "asked": "Refund?",
+    "told": "Done.",
+    "steps": [
+        {"tool": "refund", "with": {"id": 1}, "tokens": 30},
+        {"tool": "mail", "failed": "No address", "tokens": 12},
+    ],
+}
+MAPPING = {
+    "case_id": "$.ticket",
+    "input": "$.asked",
+    "output": "$.told",
+    "tool_calls": "$.steps[*]",
+    "tool_call": {"name": "$.tool", "arguments": "$.with", "error": "$.failed"},
+    "input_tokens": "$.steps[*].tokens",
+}
+
+
+@pytest.fixture(autouse=True)
+def _no_adapter_outlasts_its_test():
+    yield
+    custom.REGISTERED.clear()
+
+
+def test_a_mapping_reads_its_records_and_leaves_other_formats_alone(workspace):
+    workspace.settings(mapping=MAPPING)
+    (trace, other), rejected = read(saved([TICKET, chat("Hi"), {"asked": "Lost?"}]))
+    assert (trace.case_id, trace.question, trace.output, trace.input_tokens) == ("7", "Refund?", "Done.", 42)
+    calls = [(call.name, call.arguments, call.error) for call in trace.tool_calls]
+    assert calls == [("refund", {"id": 1}, None), ("mail", {}, "No address")]
+    assert (other.adapter, rejected) == ("chat", [(3, "the mapping finds no answer in it")])
+
+
+def test_a_group_chat_through_a_mapping(workspace):
+    workspace.settings(mapping={"records": "$.runs", "input": "$.task", "messages": "$.history", "message": {}})
+    history = [{"name": "Planner", "role": "assistant", "content": "Look it up."}, {"role": "Surfer", "content": "14"}]
+    traces, _ = read(saved([{"runs": [{"task": "How many?", "history": history}] * 2}]))
+    assert [(one.origin.line, one.question, one.output) for one in traces] == [(n, "How many?", "14") for n in (1, 2)]
+    assert [(one.from_agent, one.to_agent) for one in traces[0].turns[0].handoffs] == [("Planner", "Surfer")]
+
+
+def test_a_mapping_of_turns(workspace):
+    workspace.settings(mapping={"turns": "$.log", "input": "$.q", "output": "$.a", "latency_ms": "$.ms"})
+    (trace,), _ = read(saved([{"log": [{"q": "A?", "a": "A.", "ms": 5}, {"q": "B?", "a": "B.", "ms": 7}]}]))
+    assert [(turn.input, turn.output, turn.latency_ms) for turn in trace.turns] == [("A?", "A.", 5), ("B?", "B.", 7)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tool_calls": "$.stpes[*]"}, r"mapping\.tool_calls: the path matches nothing"),
+        ({"tool_call": {"name": "$.tool", "arguments": "$.whit"}}, r"mapping\.tool_call\.arguments: the path matches"),
+        ({"output": "$.tld"}, r"mapping\.output: the path matches nothing"),
+        ({"input": "$.a", "output": "$.b"}, r"`mapping` in uaef\.yaml matches nothing in it"),
+        ({"input": "asked"}, r"mapping\.input: not a JSONPath"),
+    ],
+)
+def test_a_path_that_matches_nothing_is_an_error(workspace, change, message):
+    workspace.settings(mapping=MAPPING | change)
+    with pytest.raises(UserError, match=message):
+        read(saved([TICKET]))
+
+
+def test_a_registered_adapter_runs_in_worker_processes(workspace, monkeypatch):
+    before = reader_fingerprint(workspace.project)
+    register_adapter("tickets", lambda record: chat(record["asked"], record["told"]) if "ticket" in record else None)
+    assert reader_fingerprint(workspace.project) != before
+    assert get_adapter("tickets").transform_to_canonical(TICKET).output == "Done."
+
+    workspace.settings(workers={"processes": 2}, pii={"enabled": False}, metrics=["run_success"])
+    monkeypatch.setattr(ingest, "_PACK_BYTES", 1)
+    monkeypatch.setattr(ingest, "_BYTES_A_SECOND", 1)
+    saved([TICKET], "in/a.jsonl")
+    saved([{"ticket": "secret"}, chat("Hi")], "in/b.jsonl")
+    traces = workspace.publish("v1", workspace.root / "in").traces
+    assert traces.adapters == {"tickets": 1, "chat": 1}
+    assert [one.reason for one in traces.rejections] == [
+        "a field is missing or has an unexpected shape (KeyError in the tickets reader)"
+    ]
+
+
+def test_an_adapter_from_the_settings_is_loaded_again_when_its_file_changes(workspace):
+    workspace.settings(adapters=["own.py:tickets"])
+    seen = []
+    for field in ("asked", "told"):
+        workspace.write(
+            "own.py", f"def tickets(record):\n    return [{{'role': 'user', 'content': record[{field!r}]}}]\n"
+        )
+        seen.append((read(saved([TICKET]))[0][0].question, reader_fingerprint(workspace.project)))
+    assert [question for question, _ in seen] == ["Refund?", "Done."]
+    assert seen[0][1] != seen[1][1]
+
+
+def test_a_named_format_is_checked():
+    with pytest.raises(UserError, match=r"There is no format 'strand'\. Did you mean strands\?"):
+        get_adapter("strand")
+    with pytest.raises(UserError, match="is not in the langfuse format"):
+        read(saved([chat("Hi")]), format="langfuse")
+
+
+def test_a_table_is_traces_with_their_expectations():
+    rows = [
+        "Results;;;;;",
+        "Question;Actual Output;Expected Output;session_id;turn_id;tools_called",
+        "And then?;02134;;s;2;",
+        "First?;One;1;s;1;lookup",
+        "Lost?;;;;;",
+    ]
+    (trace,), rejected = read(saved("\r\n".join(rows).encode("utf-8-sig"), "results.csv"))
+    assert [(turn.input, turn.output) for turn in trace.turns] == [("First?", "One"), ("And then?", "02134")]
+    assert ([call.name for call in trace.tool_calls], trace.case.turns[0].expected_output) == (["lookup"], "1")
+    assert rejected == [(5, "its question or its answer is blank")]
+
+
+def test_a_table_without_calls_does_not_claim_that_none_were_made():
+    row = {"user_input": "Hi", "response": "Hello", "retrieved_contexts": ["a"], "expected_tools": ["f"]}
+    (trace,), _ = read(saved([row]))
+    assert (trace.output, trace.turns[0].passages, trace.case) == ("Hello", ["a"], None)

@@ -1,0 +1,97 @@
+"""Formats in which a conversation takes several records, and files that hold several such conversations."""
+
+import base64
+
+import pytest
+
+from tests.support.reading import RECORDED, only, read, recorded, saved
+from tests.support.traces import chat
+
+
+@pytest.mark.parametrize("name", ["openai_chat_calls.multi_turn.jsonl", "langchain_agent_executor.multi_turn.jsonl"])
+def test_interleaved_trials_of_one_question_stay_apart(name):
+    traces, rejected = read(saved([record for record in recorded(name) for _ in range(2)]))
+    assert ([len(trace.turns) for trace in traces], rejected) == ([3, 3], [])
+    assert traces[0].trace_id != traces[1].trace_id
+
+
+def test_snapshots_join_over_files_and_other_states_stay_apart():
+    for number, state in enumerate(reversed(recorded("langgraph_model_dump.multi_turn.snapshots.jsonl"))):
+        saved([state], f"in/{number}.json")
+    saved((RECORDED / "langgraph_dumpd.tool_error.json.gz").read_bytes(), "in/other.json.gz")
+    assert sorted(len(trace.turns) for trace in read("in")[0]) == [1, 3]
+
+
+def test_states_that_share_made_up_ids_stay_apart():
+    def state(answer):
+        return {
+            "messages": [{"type": "human", "id": "1", "content": "Hi"}, {"type": "ai", "id": "2", "content": answer}]
+        }
+
+    assert [trace.output for trace in read(saved([state("A"), state("B")]))[0]] == ["A", "B"]
+
+
+def test_a_stream_may_have_modes_and_chunks_without_messages():
+    chunks = recorded("langgraph_stream_updates.tool_error.jsonl")
+    mixed = [{"guard": None}, ["custom", "working"], *(["updates", chunk] for chunk in chunks), {"__interrupt__": []}]
+    assert only(*mixed).turns == only(*chunks).turns
+
+
+def test_one_stream_a_line_is_one_conversation_a_line():
+    chunks = recorded("langgraph_stream_updates.tool_error.jsonl")
+    assert [len(trace.tool_calls) for trace in read(saved([chunks, chunks]))[0]] == [2, 2]
+
+
+def test_a_part_among_whole_conversations_is_not_read_alone():
+    traces, [(line, reason)] = read(saved([chat("Hi"), recorded("openai_chat_calls.multi_turn.jsonl")[0]]))
+    assert (len(traces), line) == (1, 2)
+    assert reason.startswith("it is only part of a conversation")
+
+
+def test_responses_are_chained_by_their_ids():
+    asked = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+    answered = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done"}]}
+    result = [{"type": "function_call_output", "call_id": "c", "output": "ok"}]
+    trace = only(
+        {"request": {"model": "m", "input": "Go"}, "response": {"id": "r1", "output": [asked]}},
+        {"request": {"model": "m", "input": result, "previous_response_id": "r1"}, "response": {"output": [answered]}},
+    )
+    assert (trace.question, trace.tool_calls[0].result, trace.output) == ("Go", "ok", "Done")
+
+
+def event(phase="orchestrationTrace", chain=("lead",), **fields):
+    callers = [{"agentAliasArn": arn} for arn in chain]
+    return {"trace": {"agentId": chain[-1], "sessionId": "s", "callerChain": callers, "trace": {phase: fields}}}
+
+
+def used(tokens):
+    return {"metadata": {"usage": {"inputTokens": tokens, "outputTokens": 1}}}
+
+
+def test_bedrock_agents():
+    given = [("n", "number", "1.5"), ("zip", "string", "02134"), ("ok", "boolean", "True"), ("to", "array", "[a, b]")]
+    action = {"function": "book", "parameters": [{"name": n, "type": t, "value": v} for n, t, v in given]}
+    collaborator = {"agentCollaboratorAliasArn": "sub", "agentCollaboratorName": "booker"}
+    answer = "Booked: Zürich".encode()
+    events = [
+        event("preProcessingTrace", modelInvocationOutput=used(10)),
+        event(rationale={"text": "Ask the booker."}),
+        event(invocationInput={"agentCollaboratorInvocationInput": collaborator}),
+        event(chain=("lead", "sub"), modelInvocationOutput=used(20)),
+        event(chain=("lead", "sub"), invocationInput={"actionGroupInvocationInput": action}),
+        event(chain=("lead", "sub"), observation={"actionGroupInvocationOutput": {"text": "done"}}),
+        event(chain=("lead", "sub"), observation={"finalResponse": {"text": "Booked."}}),
+        event(observation={"knowledgeBaseLookupOutput": {"retrievedReferences": [{"content": {"text": "Rules"}}]}}),
+        *({"chunk": {"bytes": base64.b64encode(piece).decode()}} for piece in (answer[:10], answer[10:])),
+    ]
+    trace = only({"request": {"inputText": "Book it"}, "completion": events})
+    (turn,) = trace.turns
+    assert (turn.input, turn.output, turn.passages, trace.input_tokens) == ("Book it", "Booked: Zürich", ["Rules"], 30)
+    (call,) = turn.tool_calls
+    assert (call.agent, call.result) == ("booker", "done")
+    assert call.arguments == {"n": 1.5, "zip": "02134", "ok": True, "to": ["a", "b"]}
+    assert [(one.from_agent, one.to_agent) for one in turn.handoffs] == [("lead", "booker"), ("booker", "lead")]
+
+
+def test_a_bedrock_failure_is_the_turns_error():
+    assert only(event("failureTrace", failureReason="Lambda timed out")).failure == "Lambda timed out"
