@@ -57,7 +57,7 @@ def reevaluate(
             result.failures[run.run_id] = str(error)
             result.changes.pop(run.run_id, None)
             errors.append(error)
-            if isinstance(error, JudgingStopped):  # The budget is the command's, and the next run would start anew.
+            if isinstance(error, JudgingStopped):  # The next run would meet the same outage, or spend a new budget.
                 break
     if errors and not any(result.changes.values()):
         raise errors[0]

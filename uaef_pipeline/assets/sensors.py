@@ -60,7 +60,7 @@ def _landing_tick(tick: _Tick) -> None:
             marks.add(mark := _mark(project, batch))
             if mark not in tick.settled and batch.has_landed(project.settings.landing.quiet_seconds):
                 waiting.append((batch, mark, delivery_in(batch.folders[0]) or Delivery()))
-        except (UserError, OSError) as error:
+        except (UserError, OSError, UnicodeError) as error:
             tick.notes.append(f"{batch.label} is skipped. {error}")
     tick.settled &= marks
     if not waiting:
@@ -130,7 +130,9 @@ def _needs_comparing(project: Project, run: RunSummary, everything: list[RunSumm
     if not baselines:
         return False
     if not was_compared(project, run):
-        return True
+        # A former baseline is older than the one that took its place, and is no candidate.
+        order = [one.run_id for one in everything]
+        return run.day is not None or order.index(run.run_id) < order.index(baselines[0])
     comparison = stored_comparison(project, run)
     if comparison is None:  # Someone has moved the baseline since.
         return False

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from uaef_pipeline.analysis.assessment import assess
 from uaef_pipeline.analysis.summary import summarise
 from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import available_metrics
@@ -19,6 +20,7 @@ from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.model.settings.scoring import ScoringKeys
 from uaef_pipeline.progress import report_progress
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.contents import RunContents
@@ -129,6 +131,11 @@ class Verifier:
             counts = [(one.scored, one.skipped, one.errors) for one in (stated, found)]
             if counts[0] != counts[1] or not _same_number(stated.mean, found.mean):
                 yield f"states a summary of {name} that its scores do not give"
+        means = {name: (one.dimension, one.mean) for name, one in run.metrics.items()}
+        floors = ScoringKeys.model_validate({"thresholds": run.config["thresholds"]}).thresholds
+        again = assess(means, floors, errors=any(one.errors for one in run.metrics.values()))
+        if again.passed != run.passed or not _same_number(again.overall, run.overall):
+            yield "states an overall result that its scores do not give"
 
     def _score_faults(self, run: Run) -> Iterator[str]:
         metrics = {name: one for name, scores in run.scores.items() if (one := self._as_it_was(run, scores.spec))}

@@ -11,8 +11,8 @@ from uaef_pipeline.model.run import RunSummary
 from uaef_pipeline.project import Project
 
 WEBHOOK_VARIABLE = "UAEF_WEBHOOK_URL"
-# Setting up a webhook, or copying a store, must not announce its whole history.
-_NEWS_FOR = timedelta(days=1)
+# Setting up a webhook, copying a store or pulling a past year must not announce all of history.
+_NEWS_FOR, _DAYS_ARE_NEWS_FOR = timedelta(days=1), timedelta(days=3)
 _TIMEOUT_SECONDS = 10
 _LISTED_REASONS = 10
 _LONGEST_TEXT = 2900  # Slack refuses a block of more than 3,000 characters.
@@ -28,6 +28,7 @@ def is_news(project: Project, run: RunSummary, comparison: Comparison) -> bool:
         bool(os.environ.get(WEBHOOK_VARIABLE))
         and run.supersedes is None
         and datetime.now(UTC) - run.created_at < _NEWS_FOR
+        and (run.day is None or datetime.now(UTC).date() - run.day < _DAYS_ARE_NEWS_FOR)
         and not project.store.objects.exists(_key(run, comparison))
     )
 

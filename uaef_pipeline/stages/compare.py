@@ -70,7 +70,7 @@ def stored_comparison(project: Project, run: RunSummary, baseline_id: str | None
     store = project.store
     wanted = [baseline_id] if baseline_id else baseline_ids(project, run)
     compared = _compared_with(project, run)
-    if baseline_id is None and not compared & {*wanted}:
+    if compared and baseline_id is None and not compared & {*wanted}:
         same_traces = {_traces_of(project, one) for one in wanted} - {None}
         wanted = sorted(one for one in compared if _traces_of(project, one) in same_traces)
     found = (store.documents.get(_key(run.run_id, one), Comparison) for one in wanted if one in compared)

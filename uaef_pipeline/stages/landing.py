@@ -1,7 +1,6 @@
 """What lies in the landing zone: `traces/AGENT_VERSION/DATASET/`, and the same below `landing.s3_prefix`."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -132,8 +131,4 @@ def remove_delivered(project: Project, run: Run, folders: list[str]) -> set[str]
                 if describe_file(path, project).sha256 in stored:
                     path.unlink()
                     removed.add(path.as_posix())
-        with suppress(OSError):
-            # A hidden folder served one command. A day's folder stays, since late traces may follow.
-            if folder.name.startswith("_") and all(one.name.startswith(_HIDDEN) for one in folder.iterdir()):
-                shutil.rmtree(folder)
     return removed

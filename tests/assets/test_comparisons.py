@@ -1,0 +1,106 @@
+from datetime import timedelta
+
+import pytest
+
+from tests.support.dagster import land_day
+from tests.support.loopback import Response, serving
+from tests.support.traces import chat, rewarded
+from uaef_pipeline.assets import sensors
+from uaef_pipeline.stages.compare import baseline_ids
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    with serving(lambda _: Response(status=server.status)) as server:
+        server.status = 200
+        monkeypatch.setenv("UAEF_WEBHOOK_URL", f"{server.url}/hooks/secret-token")
+        yield server
+
+
+def compare_what_is_due(dagster):
+    return [dagster.launch(request, "compare") for request in dagster.tick("run_landed").run_requests]
+
+
+def test_a_run_made_elsewhere_is_compared_and_announced_once(workspace, dagster, webhook, monkeypatch):
+    workspace.publish("v1", rewarded([1] * 20))
+    workspace.publish("v2", rewarded([0] * 20))
+    assert compare_what_is_due(dagster) == []  # Its own command may still be at it.
+    monkeypatch.setattr(sensors, "_GRACE", timedelta(0))
+    assert [result.success for result in compare_what_is_due(dagster)] == [True]
+    assert workspace.json("show", "v2/default")["comparison"]["outcome"] == "fail"
+    dagster.cursors.clear()
+    assert compare_what_is_due(dagster) == []
+    workspace.run("v2", rewarded([0] * 20))
+    (message,) = webhook.requests
+    assert message.body["text"].startswith("v2/default against v1/default: fail\n")
+
+
+def test_a_failed_announcement_is_sent_later_and_users_text_stays_text(
+    workspace, dagster, webhook, caplog, monkeypatch
+):
+    def traces(score):
+        return [chat(f"Task {n}?", scores={"<!channel> @here": score}) for n in range(20)]
+
+    webhook.status = 503
+    workspace.publish("v1", traces(1))
+    workspace.run("v2", traces(0))
+    assert "answered 503" in caplog.text
+    assert "secret-token" not in caplog.text
+    webhook.status = 200
+    monkeypatch.setattr(sensors, "_GRACE", timedelta(0))
+    compare_what_is_due(dagster)
+    assert len(webhook.requests) == 2
+    message = webhook.requests[-1].body
+    assert "channel" in message["text"]
+    assert not {"<!channel>", "@here"} & set(message["text"].split())
+    assert message["blocks"][0]["text"]["type"] == "plain_text"
+    assert [event["action"] for event in workspace.json("log")].count("announce") == 1
+
+
+def test_a_baseline_under_other_settings_is_reevaluated_first_without_an_alert(
+    workspace, dagster, webhook, monkeypatch
+):
+    def traces(latency):
+        return [chat(f"Task {n}?", latency_ms=latency) for n in range(10)]
+
+    old = workspace.publish("v1", traces(1000))
+    workspace.settings(metric_options={"latency_score": {"budget_ms": 500}})
+    workspace.run("v2", traces(1000))
+    baseline, comparison = workspace.json("show", "v1/default"), workspace.json("show", "v2/default")["comparison"]
+    assert (baseline["supersedes"], baseline["metrics"]["latency_score"]["mean"]) == (old.run_id, 0.5)
+    assert (comparison["baseline"], comparison["metrics"]["latency_score"]["verdict"]) == (
+        baseline["run_id"],
+        "unchanged",
+    )
+    assert (len(workspace.json("list")), len(webhook.requests)) == (3, 1)
+    monkeypatch.setattr(sensors, "_GRACE", timedelta(0))
+    assert compare_what_is_due(dagster) == []
+
+
+def test_a_commands_own_choice_of_metrics_leaves_the_baseline_alone(workspace):
+    baseline = workspace.publish("v1", rewarded([1] * 5))
+    workspace.run("v2", rewarded([1] * 5), metrics=["reward"])
+    assert workspace.json("show", "v1/default")["run_id"] == baseline.run_id
+
+
+def test_a_bad_day_stands_out_against_the_days_before(workspace):
+    def publish(day, rewards, version="prod"):
+        traces = [chat(f"Question {day} {n}?", scores={"reward": reward}) for n, reward in enumerate(rewards)]
+        folder = land_day(workspace, day, traces, version=version).parent
+        evaluate = workspace.run if day == "2026-03-04" else workspace.publish
+        return evaluate(version, folder, dataset=folder.name)
+
+    workspace.settings(live={"baseline_days": 2})
+    good = [1] * 18 + [0] * 2
+    days = [publish(day, good) for day in ("2026-03-03", "2026-03-01", "2026-03-05", "2026-03-02")]
+    bad = publish("2026-03-04", [1] * 6 + [0] * 14, version="next")
+    assert baseline_ids(workspace.project, bad) == [days[0].run_id, days[3].run_id]
+    assert baseline_ids(workspace.project, days[1]) == []
+    comparison = workspace.json("show", bad.run_id)["comparison"]
+    reward = comparison["metrics"]["reward"]
+    assert (comparison["paired"], reward["verdict"], reward["baseline"], reward["candidate"]) == (
+        False,
+        "regression",
+        0.9,
+        0.3,
+    )

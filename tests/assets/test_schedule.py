@@ -1,0 +1,53 @@
+from tests.support.judges import marked
+from tests.support.traces import rewarded
+from uaef_pipeline.assets import schedule
+
+
+def tick(dagster):
+    return [dagster.launch(request, "upkeep") for request in dagster.tick_schedule().run_requests or []]
+
+
+def test_a_new_judge_takes_baselines_then_recent_runs_within_the_allowance(workspace, dagster, judges):
+    def judged_versions():
+        return {run["agent_version"] for run in workspace.json("list") if "answer_relevance" in run["metrics"]}
+
+    for version in ("v1", "v2", "v3"):
+        workspace.publish(version, marked(f"{version}a", f"{version}b"))
+    assert dagster.tick_schedule().skip_message == "Every run is up to date."
+
+    workspace.settings(judge=judges.judge_settings, metrics=["answer_relevance"], unattended={"max_judge_calls": 5})
+    assert [result.success for result in tick(dagster)] == [True]
+    assert (judged_versions(), len(judges.judged)) == ({"v1", "v3"}, 5)
+    tick(dagster)
+    assert (judged_versions(), len(judges.judged)) == ({"v1", "v2", "v3"}, 6)
+    assert tick(dagster) == []
+
+
+def test_adding_a_judge_sends_it_only_the_borderline_decisions(workspace, dagster, judges):
+    judges.decide = lambda state: 0.6 if "doubtful" in str(state) else 0.99
+    settings = {"decision_model": judges.decision_settings | {"audit_share": 0}, "metrics": ["groundedness"]}
+    workspace.settings(**settings)
+    workspace.publish("v1", marked("clear", "doubtful", "plain"))
+    workspace.settings(**settings, judge=judges.judge_settings)
+    tick(dagster)
+    assert (len(judges.decided), len(judges.judged)) == (3, 1)
+    assert "doubtful" in str(judges.judged)
+
+
+def test_one_run_that_cannot_be_reevaluated_stops_no_other_and_a_deleted_one_is_not_made_again(workspace, dagster):
+    workspace.publish("unrewarded", marked("a"))
+    workspace.publish("v2", rewarded([1]), dataset="tasks")
+    workspace.settings(metrics=["reward"])
+    (result,) = tick(dagster)
+    assert "unrewarded/default" in result.get_step_failure_events()[0].event_specific_data.error.message
+    assert list(workspace.json("show", "v2/tasks")["metrics"]) == ["reward"]
+    workspace.cli("delete", "v2/tasks")
+    assert tick(dagster) == []
+
+
+def test_it_pulls_the_sources_that_the_settings_name(workspace, dagster, monkeypatch):
+    monkeypatch.setattr(schedule, "pull_scheduled", lambda project: len(project.settings.pull))
+    workspace.settings(pull={"live": {"source": "langfuse"}})
+    (result,) = tick(dagster)
+    (output,) = (one for one in result.events_for_node("uaef_pull_traces") if one.is_successful_output)
+    assert output.event_specific_data.metadata["conversations"].value == 1
