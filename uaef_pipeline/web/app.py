@@ -1,0 +1,91 @@
+"""Puts the app together."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+from uaef_pipeline.reports.templating import stylesheet
+from uaef_pipeline.web import json_api, pages
+from uaef_pipeline.web.access import Access, Guard
+from uaef_pipeline.web.evaluations import Evaluations
+from uaef_pipeline.web.library import Library
+from uaef_pipeline.web.rendering import environment, render
+
+_SECONDS_BETWEEN_SWEEPS = 300
+
+
+def create_app(project: Project, access: Access, max_upload_mb: int) -> ASGIApp:
+    app = FastAPI(
+        title="uaef",
+        description="Evaluate agents, browse the runs and compare them.",
+        version=version("uaef-pipeline"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.library, app.state.evaluations = Library(project), Evaluations(project, max_upload_mb << 20)
+    app.include_router(json_api.router)
+    app.include_router(pages.router)
+    app.add_route("/static/report.css", lambda _: Response(stylesheet(), media_type="text/css"))
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (UserError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _explain)
+    # Outermost, so that even the page for a crash has its headers.
+    return Guard(app, access)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    evaluations: Evaluations = app.state.evaluations
+
+    async def sweep() -> None:
+        while True:
+            try:
+                await asyncio.to_thread(evaluations.discard_abandoned)
+            except (UserError, OSError) as error:
+                logging.getLogger(__name__).warning(f"Abandoned uploads could not be removed. {error}")
+            await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
+
+    # Compiled now, so that the first page is as quick as the rest.
+    for template in environment().list_templates(["html"]):
+        environment().get_template(template)
+    sweeping = asyncio.create_task(sweep())
+    try:
+        yield
+    finally:
+        sweeping.cancel()
+        evaluations.discard_own()
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    """Only a message that was written for people is shown: any other may quote a trace."""
+    status, message = 500, "Something went wrong in the app. The output of `uaef serve` says where."
+    headers: Mapping[str, str] | None = None
+    if isinstance(error, UserError):
+        status, message = 400, str(error)
+    elif isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, ClientDisconnect):
+        status, message = 400, "The upload was cut off."
+    elif isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        place = "" if problem["type"] == "json_invalid" else ".".join(map(str, problem["loc"][1:]))
+        status, message = 422, f"{place or problem['loc'][0]}: {problem['msg']}."
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"error": message}, status, headers)
+    return render("error", status, status=HTTPStatus(status), message=message)

@@ -1,0 +1,160 @@
+"""A run's conversations as a table to search, sort and page through."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from uaef_pipeline.analysis.assessment import ROUNDING
+from uaef_pipeline.analysis.run_reader import Integers, RunReader
+from uaef_pipeline.analysis.summary import Floats
+from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.errors import UserError, did_you_mean
+from uaef_pipeline.model.run import Run
+from uaef_pipeline.store.objects import concurrently
+from uaef_pipeline.store.store import Store
+
+_TEXTS = ["trace_id", "trial", "input", "output"]
+_MOST_TRIALS = 20
+
+
+class CaseQuery(Model):
+    search: str = Field("", max_length=500, description="Text in the case id, trace id, first question or last answer.")
+    sort: Literal["score", "case", "change", "metric"] = Field(
+        "score", description="`score` is the mean of a conversation's scores, performance aside."
+    )
+    metric: str = Field("", description="The metric to sort by, with `sort=metric`.")
+    descending: bool = False
+    against: str = Field("", description="A baseline run, to add each case's `change`.")
+    page: int = Field(1, ge=1, description="One past the end gives the last.")
+    size: int = Field(25, ge=1, le=500)
+
+
+class CaseRow(Model):
+    case_id: str
+    trace_id: str
+    trial: int | None
+    question: str | None
+    score: float | None
+    change: float | None
+    """In the case's mean score over its trials, on the metrics that both runs scored alike."""
+    scores: dict[str, float | None]
+
+
+class CasePage(Model):
+    total: int
+    page: int
+    pages: int
+    rows: list[CaseRow]
+
+
+class CaseTable:
+    """Numbers are held whole. Text is read for one page's rows, and for all only once someone searches."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.reader = RunReader(store, run)
+        self._starts = np.cumsum([0, *(shard.rows for shard in run.traces.shards)])
+        self._texts: dict[int, pa.Table] = {}
+
+    @cached_property
+    def quality(self) -> Floats:
+        return self.reader.mean_scores(self.reader.quality_metrics)
+
+    def page(self, query: CaseQuery, baseline: RunReader | None = None) -> CasePage:
+        changes = self._changes(baseline) if baseline else np.full(len(self.quality), np.nan)
+        keys = self._sort_keys(query, changes)
+        positions = self._matching(query.search.strip())
+        # What has no score comes last in either direction.
+        positions = positions[np.argsort(-keys[positions] if query.descending else keys[positions], kind="stable")]
+        pages = max(1, -(-len(positions) // query.size))
+        page = min(query.page, pages)
+        shown = positions[(page - 1) * query.size : page * query.size]
+        concurrently(self._shard_texts, {self._shard_of(position) for position in shown})
+        rows = [self._row(position, changes) for position in shown.tolist()]
+        return CasePage(total=len(positions), page=page, pages=pages, rows=rows)
+
+    def trials(self, case_id: str) -> list[CaseRow]:
+        """The first of them: in live traffic, thousands of conversations may open with one question."""
+        return [self._row(position) for position in self._positions(case_id)[:_MOST_TRIALS]]
+
+    def lowest_trial(self, case_id: str) -> int | None:
+        positions = self._positions(case_id)
+        return positions[int(np.argsort(self.quality[positions], kind="stable")[0])] if positions else None
+
+    def _positions(self, case_id: str) -> list[int]:
+        return self.reader.positions_by_case([case_id]).get(case_id, [])
+
+    def _sort_keys(self, query: CaseQuery, changes: Floats) -> Floats:
+        if query.sort == "case":
+            return self._case_ranks
+        if query.sort != "metric":
+            return changes if query.sort == "change" else self.quality
+        if query.metric not in (known := self.reader.run.scores):
+            raise UserError(f"The run has no metric {query.metric!r}.{did_you_mean(query.metric, known)}")
+        return self.reader.scores(query.metric)
+
+    @cached_property
+    def _case_ranks(self) -> Floats:
+        """With numbers in their own order, so that c9 comes before c10."""
+        padded = pc.replace_substring_regex(pa.array(self.reader.case_ids), r"\d+", "0" * 20 + r"\0")
+        keys = pc.replace_substring_regex(padded, r"0*(\d{20})", r"\1")
+        return np.asarray(pc.rank(keys).to_numpy()[self.reader.case_numbers], dtype=np.float64)
+
+    def _changes(self, baseline: RunReader) -> Floats:
+        reader = self.reader
+        alike = {scores.spec.fingerprint for scores in baseline.run.scores.values()}
+        earlier = pc.index_in(pa.array(reader.case_ids), pa.array(baseline.case_ids)).fill_null(-1).to_numpy()
+        totals, counts = np.zeros(len(earlier)), np.zeros(len(earlier))
+        for name in reader.quality_metrics:
+            if reader.run.scores[name].spec.fingerprint in alike:
+                before = np.append(baseline.case_means(baseline.scores(name)), np.nan)[earlier]
+                change = reader.case_means(reader.scores(name)) - before
+                totals += np.nan_to_num(change)
+                counts += ~np.isnan(change)
+        totals[np.abs(totals) < ROUNDING] = 0
+        return (totals / np.where(counts, counts, np.nan))[reader.case_numbers]
+
+    def _matching(self, text: str) -> Integers:
+        if not text:
+            return np.arange(len(self.quality))
+
+        def holds(column: pa.Array) -> pa.Array:
+            return pc.match_substring(column, text, ignore_case=True).fill_null(False)
+
+        def in_shard(number: int) -> list[Integers]:
+            table = self._shard_texts(number)
+            found = (pc.indices_nonzero(holds(table[name])).to_numpy() for name in ("trace_id", "input", "output"))
+            return [rows.astype(np.int64) + self._starts[number] for rows in found]
+
+        matches = holds(pa.array(self.reader.case_ids)).to_numpy(zero_copy_only=False)[self.reader.case_numbers]
+        for found in concurrently(in_shard, range(len(self._starts) - 1)):
+            matches[np.concatenate(found)] = True
+        return np.flatnonzero(matches)
+
+    def _shard_of(self, position: int) -> int:
+        return int(np.searchsorted(self._starts, position, side="right")) - 1
+
+    def _shard_texts(self, number: int) -> pa.Table:
+        if number not in self._texts:
+            self._texts[number] = self.reader.store.shards.read(self.reader.run.traces.shards[number], _TEXTS)
+        return self._texts[number]
+
+    def _row(self, position: int, changes: Floats | None = None) -> CaseRow:
+        number = self._shard_of(position)
+        [texts] = self._shard_texts(number).slice(position - self._starts[number], 1).to_pylist()
+        return CaseRow(
+            case_id=self.reader.case_at(position),
+            trace_id=texts["trace_id"],
+            trial=texts["trial"],
+            question=texts["input"],
+            score=_known(self.quality[position]),
+            change=None if changes is None else _known(changes[position]),
+            scores={name: _known(self.reader.scores(name)[position]) for name in self.reader.run.scores},
+        )
+
+
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)

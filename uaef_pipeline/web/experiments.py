@@ -1,0 +1,109 @@
+"""The runs grouped into experiments, with their verdicts and trends."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from uaef_pipeline.model.comparison import Comparison
+from uaef_pipeline.model.run import Experiment, RunSummary
+from uaef_pipeline.reports.run_view import dimension_order
+from uaef_pipeline.stages.compare import baseline_ids
+from uaef_pipeline.web.library import Library
+
+Trend = list[tuple[str, float | None]]
+_TREND_POINTS = 30
+# Comparing runs of up to this many traces takes less than a page may.
+_QUICKLY_COMPARED = 2000
+
+
+class Standing(NamedTuple):
+    """A run against its baseline."""
+
+    run: RunSummary
+    baselines: list[str]
+    """Empty for the baseline itself."""
+    comparison: Comparison | None
+    """None until someone has compared them."""
+
+    @property
+    def compared(self) -> list[str]:
+        """The runs to name to the Compare page. A day of live traffic finds its earlier days by itself."""
+        return [self.run.run_id] if self.run.day else [*self.baselines, self.run.run_id]
+
+
+def standing(library: Library, run: RunSummary, members: list[RunSummary] | None, *, work_out: bool) -> Standing:
+    baselines = baseline_ids(library.project, run, members)
+    if baselines and work_out and run.counts.traces <= _QUICKLY_COMPARED:
+        return Standing(run, baselines, library.comparison(run, baselines))
+    return Standing(run, baselines, library.known_comparison(run, baselines))
+
+
+@dataclass
+class ExperimentView:
+    library: Library
+    experiment: Experiment
+    members: list[RunSummary]
+    runs: list[RunSummary]
+    """The members that pass the filters, the most current first."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.runs[0].day is not None
+
+    @cached_property
+    def lead(self) -> Standing | None:
+        """The latest run that has a baseline: the one that people come to see."""
+        run = next((run for run in self.runs if self.is_live or run.run_id != self.experiment.baseline), None)
+        found = standing(self.library, run, self.members, work_out=True) if run else None
+        return found if found and found.baselines else None
+
+    def standings(self, start: int, count: int) -> list[Standing]:
+        return [standing(self.library, run, self.members, work_out=False) for run in self.runs[start : start + count]]
+
+    @cached_property
+    def points(self) -> list[tuple[str, RunSummary]]:
+        """Oldest first: the current run of each version on the latest dataset, or of each day's busiest version."""
+        current = list({run.label: run for run in reversed(self.runs)}.values())
+        if self.is_live:
+            by_traffic = sorted(current, key=lambda run: run.counts.traces)
+            days = {run.day: run for run in by_traffic if run.day}
+            return [(f"{day:%b} {day.day}", days[day]) for day in sorted(days)][-_TREND_POINTS:]
+        return [(run.agent_version, run) for run in current if run.dataset == self.runs[0].dataset][-_TREND_POINTS:]
+
+    @property
+    def overall_trend(self) -> Trend:
+        return [(label, run.overall) for label, run in self.points]
+
+    @property
+    def dimension_trends(self) -> dict[str, Trend]:
+        names = sorted({name for _, run in self.points for name in run.dimensions}, key=dimension_order)
+        return {name: [(label, run.dimensions.get(name)) for label, run in self.points] for name in names}
+
+    @property
+    def metric_trends(self) -> dict[str, Trend]:
+        means = [(label, {name: one.mean for name, one in run.metrics.items()}) for label, run in self.points]
+        names = dict.fromkeys(name for _, of_run in means for name, mean in of_run.items() if mean is not None)
+        return {name: [(label, of_run.get(name)) for label, of_run in means] for name in names}
+
+    @property
+    def metrics_differ(self) -> bool:
+        """Whether the overall scores average different things."""
+        return len({frozenset(name for name, one in run.metrics.items() if one.scored) for _, run in self.points}) > 1
+
+
+def experiment_views(
+    library: Library, runs: list[RunSummary], *, framework: str = "", dataset: str = ""
+) -> list[ExperimentView]:
+    """The most recently active first. A filter hides runs, and never changes a baseline."""
+    grouped: dict[str, list[RunSummary]] = defaultdict(list)
+    for run in runs:
+        grouped[run.experiment].append(run)
+    views = []
+    for name, members in grouped.items():
+        chosen = [run for run in members if framework in ("", run.framework) and dataset in ("", run.dataset)]
+        # Live traffic may arrive in any order; the sort leaves all other runs as they are.
+        chosen.sort(key=lambda run: str(run.day or ""), reverse=True)
+        if chosen:
+            views.append(ExperimentView(library, library.project.store.runs.experiment(name, members), members, chosen))
+    return views

@@ -1,0 +1,48 @@
+"""Runs the app."""
+
+import os
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import uvicorn
+
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.project import Project
+from uaef_pipeline.web.access import TOKEN_VARIABLE, Access
+from uaef_pipeline.web.app import create_app
+
+_SECONDS_TO_FINISH_REQUESTS = 5
+
+
+def serve(
+    *,
+    host: str,
+    port: int,
+    allowed_hosts: Sequence[str],
+    max_upload_mb: int,
+    on_ready: Callable[[str], None],
+    project_dir: str | Path | None = None,
+) -> None:
+    """Serve until interrupted. This is `uaef serve`."""
+    access = Access(host, os.environ.get(TOKEN_VARIABLE) or None, tuple(allowed_hosts))
+    project = Project.open(project_dir)
+    project.store.index.check()
+    config = uvicorn.Config(
+        create_app(project, access, max_upload_mb),
+        ws="none",
+        log_level="warning",
+        access_log=False,  # What people search for may be personal.
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH_REQUESTS,
+    )
+    is_ipv6 = ":" in host
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise UserError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host.") from None
+    with listener:
+        on_ready(f"http://{f'[{host}]' if is_ipv6 else host}:{port}")
+        uvicorn.Server(config).run([listener])
