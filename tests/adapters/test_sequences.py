@@ -95,3 +95,15 @@ def test_bedrock_agents():
 
 def test_a_bedrock_failure_is_the_turns_error():
     assert only(event("failureTrace", failureReason="Lambda timed out")).failure == "Lambda timed out"
+
+
+def test_a_swarm_that_returns_to_an_agent_keeps_its_order_and_counts_tokens_once():
+    def visit(before, answer):
+        prompt = f"Context:\nUser Request: Go\n\nPrevious agents who worked on this: {before}\n\n"
+        reply = {"role": "assistant", "content": answer, "metadata": {"usage": {"inputTokens": 10}}}
+        return [{"role": "user", "content": prompt}, reply]
+
+    results = {agent: {"accumulated_usage": {"inputTokens": tokens}} for agent, tokens in [("a", 20), ("b", 10)]}
+    result = {"type": "multiagent_result", "results": results, "accumulated_usage": {"inputTokens": 40}}
+    trace = only({"result": result, "messages": {"a": visit("a → b", "Done."), "b": visit("a", "Back to a.")}})
+    assert (trace.question, trace.output, trace.input_tokens) == ("Go", "Done.", 30)

@@ -197,3 +197,22 @@ def test_langsmith_runs_are_merged_by_id():
 
 def test_spans_in_memory_read_as_they_do_from_a_file():
     assert get_adapter("agentcore").transform_to_canonical(AGENTCORE).turns == only(*AGENTCORE).turns
+
+
+def test_a_failed_model_call_says_nothing():
+    failed = {
+        "id": "r",
+        "run_type": "llm",
+        "error": "Down",
+        "inputs": {"prompts": ["Hi"]},
+        "outputs": {"generations": [[]]},
+    }
+    trace = only(failed)
+    assert (trace.output, trace.failure) == (None, "Down")
+
+
+def test_a_call_to_an_unknown_tool_fails_although_it_has_no_span():
+    refusal = {"type": "tool", "name": "nope", "tool_call_id": "c", "status": "error", "content": "No such tool."}
+    node = span(3, 1, output__value=json.dumps({"messages": [refusal]}))
+    trace = only(span(1), model_span(2, 1, "Go", [("nope", {})]), node, model_span(4, 1, "Go", "Sorry."))
+    assert trace.tool_calls[0].error == "No such tool."

@@ -37,7 +37,8 @@ def _saved(value: Any) -> Any:
         return {"type": "agent_result", "metrics": value.metrics.get_summary()}
     if hasattr(value, "accumulated_usage") and hasattr(value, "results"):
         nodes = {name: {"status": node.status, "result": node.result} for name, node in value.results.items()}
-        return value.to_dict() | {"results": nodes}
+        visited = getattr(value, "node_history", None) or getattr(value, "execution_order", [])
+        return value.to_dict() | {"results": nodes, "visits": [node.node_id for node in visited]}
     if hasattr(value, "to_input_list"):
         return _agents_result(value)
     if hasattr(value, "get_span_context") and hasattr(value, "to_json"):

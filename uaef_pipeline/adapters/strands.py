@@ -34,10 +34,10 @@ def _read(record: Json) -> AgentTrace:
     if outcome.get("type") == "multiagent_result":
         return _read_team(record, outcome)
     metrics, conversation = as_object(record.get("metrics")), Conversation()
-    conversation.read(record.get("messages") or _last_invocation(metrics))
+    conversation.read(record.get("messages") or _invocation(metrics))
     fields = stated_fields(record)
     # The metrics add up over the life of the agent object, so they fit only if it lived for just these turns.
-    lengths = [len(one.get("cycles") or []) for one in metrics.get("agent_invocations") or []]
+    lengths = _cycle_counts(metrics)
     cycles = list(metrics.get("traces") or [])
     if sum(lengths) == len(cycles) and len(lengths) >= len(conversation.turns):
         for turn, length in zip(reversed(conversation.turns), reversed(lengths), strict=False):
@@ -49,40 +49,51 @@ def _read(record: Json) -> AgentTrace:
     return conversation.trace("strands", **fields)
 
 
-def _last_invocation(metrics: Json) -> list[Json]:
-    """Without `messages`, the cycles in the metrics still hold all but the user's."""
-    invocations = metrics.get("agent_invocations") or [{}]
-    cycles = (metrics.get("traces") or [])[-len(invocations[-1].get("cycles") or []) :]
-    messages = [step["message"] for cycle in cycles for step in cycle.get("children") or [] if step.get("message")]
+def _invocation(metrics: Json, back: int = 1) -> list[Json]:
+    """Without `messages`, the cycles in the metrics still hold all but the user's. `back` counts from the last."""
+    cycles = metrics.get("traces") or []
+    lengths = _cycle_counts(metrics) or [len(cycles)]
+    own = cycles[len(cycles) - sum(lengths[-back:]) :][: lengths[-back]]
+    messages = [step["message"] for cycle in own for step in cycle.get("children") or [] if step.get("message")]
     if not messages:
         raise BadRecord(_ONLY_ANSWERS)
     return messages
 
 
+def _cycle_counts(metrics: Json) -> list[int]:
+    return [len(one.get("cycles") or []) for one in metrics.get("agent_invocations") or []]
+
+
 def _read_team(record: Json, outcome: Json) -> AgentTrace:
-    saved, results = as_object(record.get("messages")), as_object(outcome.get("results"))
-    said = {
-        agent: [
-            read_message(one) for one in saved.get(agent) or _last_invocation(as_object(at(node, "result", "metrics")))
-        ]
-        for agent, node in results.items()
-        if node.get("status") != "failed" or saved.get(agent)
-    }
+    results, visits = as_object(outcome.get("results")), _visits(record, outcome)
+    prompt = next((said.text for _, messages in visits for said in messages if said.role == "user"), None)
     conversation = Conversation()
-    prompt = next((one.text for messages in said.values() for one in messages if one.role == "user"), None)
     turn = conversation.begin_turn(prompt and bare_question(prompt))
-    for agent in sorted(said, key=lambda name: _visit(said[name])):
+    for agent, messages in visits:
         conversation.agent = agent
-        for one in said[agent]:
-            if one.role != "user":
-                conversation.add(one)
+        for said in messages:
+            if said.role != "user":
+                conversation.add(said)
     turn.latency_ms = as_number(outcome.get("execution_time"))
     if outcome.get("status") == "failed":
         turn.error = "The agents' run failed."
-    fields = stated_fields(record)
-    if total := read_usage(outcome.get("accumulated_usage"), fields.get("model")):
-        turn.usage = [total]  # A Swarm forgets the messages of an agent's earlier visits, but not their tokens.
-    return conversation.trace("strands", **fields)
+    if not turn.usage or any(_visit(messages) >= len(visits) for _, messages in visits):
+        # Each agent's own total has all its visits. The team's total counts the earlier ones twice.
+        turn.usage = [usage for node in results.values() if (usage := read_usage(node.get("accumulated_usage")))]
+    return conversation.trace("strands", **stated_fields(record))
+
+
+def _visits(record: Json, outcome: Json) -> list[tuple[str, list[Said]]]:
+    results, saved = as_object(outcome.get("results")), as_object(record.get("messages"))
+    if saved:
+        visits = [(agent, [read_message(one) for one in saved.get(agent) or []]) for agent in results]
+        return sorted(visits, key=lambda visit: _visit(visit[1]))
+    order = [agent for agent in outcome.get("visits") or results if results[agent].get("status") != "failed"]
+    metrics = {agent: as_object(at(results[agent], "result", "metrics")) for agent in order}
+    return [
+        (agent, [read_message(one) for one in _invocation(metrics[agent], order[position:].count(agent))])
+        for position, agent in enumerate(order)
+    ]
 
 
 def _visit(messages: list[Said]) -> int:

@@ -122,7 +122,7 @@ class Span:
         if said := next((one for one in replies if any(part.text or part.calls for part in one)), None):
             return said
         calls = reply_in(attributes.get("ai.response.toolCalls"))
-        if output is not None and not replies:
+        if output is not None and not replies and not self.error:
             return [Said("assistant", _plain(output) or ""), *calls]
         return calls or next(iter(replies), None)
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.handoffs import TRANSFER
 from uaef_pipeline.adapters.messages import Result, Said
-from uaef_pipeline.adapters.payloads import bare_question, last_question
+from uaef_pipeline.adapters.payloads import bare_question, last_question, prompt_in
 from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value, session_of
 from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.spans.tree import Act, acts_of
@@ -80,6 +80,7 @@ class _Builder:
                 self._note_times([act.span, *(span for span in act.above if span not in frame)])
         if self.conversation.turn is opened:
             self._note_times(frame)
+        self._add_unspanned_results(acts)
         self._close(frame, last_model)
         return True
 
@@ -144,9 +145,7 @@ class _Builder:
 
     def _add_model_call(self, act: Act, caller: Act | None) -> None:
         conversation = self.conversation
-        for result in _latest_results(act.prompt):
-            if result.call_id and (call := conversation.claim(result.call_id, result.name)):
-                conversation.answer(call, result)  # Its tool left no span.
+        self._add_results(_latest_results(act.prompt))  # Of tools that left no span.
         if not caller and conversation.system_prompt is None:
             conversation.system_prompt = next(
                 filter(None, (one.system_prompt for one in (act.span, *act.echoes))), None
@@ -160,6 +159,17 @@ class _Builder:
                 )
         if (usage := act.usage) or not act.span.error:
             conversation.turn.usage.append(usage or Usage())
+
+    def _add_unspanned_results(self, acts: list[Act]) -> None:
+        """A call to an unknown tool gets no span, but the node that refused it returns the refusal."""
+        for act in acts:
+            if self.conversation.waiting and act.span.kind in ("agent", "other"):
+                self._add_results([result for said in prompt_in(act.span.output) for result in said.results])
+
+    def _add_results(self, results: list[Result]) -> None:
+        for result in results:
+            if result.call_id and (call := self.conversation.claim(result.call_id, result.name)):
+                self.conversation.answer(call, result)
 
     def _is_untyped_tool(self, span: Span) -> bool:
         """Older tracers give a tool's span no type, only the name of a call that is waiting."""
