@@ -14,34 +14,8 @@ from uaef_pipeline import batch_evaluate, run
 from uaef_pipeline.metrics.presets import PRESETS
 
 EIGHT = [*PRESETS["rag"], "safety_score", "bias_score", "toxicity_score", "logical_consistency"]
-    "answer_relevance",
-    "accuracy",
-    "completeness",
-    "hallucination_score",
-    "safety_score",
-    "bias_score",
-    "toxicity_score",
-    "logical_consistency",
-]
 CONCURRENCY, REPLY_S, TRACES = 32, 0.5, 1280
 _WORDS = ["order", "parcel", "depot", "carrier", "refund", "invoice", "delay", "policy", "within", "the", "of"]
-    "order",
-    "parcel",
-    "depot",
-    "carrier",
-    "refund",
-    "window",
-    "label",
-    "invoice",
-    "transit",
-    "delay",
-    "policy",
-    "return",
-    "days",
-    "within",
-    "the",
-    "of",
-]
 
 
 def prose(length: int, seed: int) -> str:

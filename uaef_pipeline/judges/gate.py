@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 # Throttling lasts up to a minute. A request that timed out may still have been charged for.
 _RETRIES: dict[FaultKind, int] = {"busy": 7, "server": 3, "unreachable": 2, "timeout": 1}
 _LONGEST_WAIT_S = 60.0
+_SPREAD = 0.7
 _FAILURES_IN_A_ROW = 40
 _FIXES: dict[FaultKind, str] = {
     "credentials": "Check the key or credentials, and that the account may use this model.",
@@ -29,7 +30,7 @@ class Gate:
         self._service, self._settings = service, settings
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._closed = asyncio.Event()
-        self._next_start = 0.0
+        self._next_start = self._quickest_s = 0.0
         self._has_answered, self._failures = False, 0
 
     def close(self) -> None:
@@ -55,19 +56,26 @@ class Gate:
                     return result
 
     async def _timed(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        start = time.monotonic()
         try:
             async with asyncio.timeout(self._settings.timeout_s):
-                return await attempt()
+                result = await attempt()
         except TimeoutError:
             raise ServiceFault("timeout", f"timed out after {self._settings.timeout_s:g} s") from None
+        took = time.monotonic() - start
+        self._quickest_s = min(took, self._quickest_s or took)
+        return result
 
     def _turn(self) -> float:
-        """Books the next start that the rate limit allows, and says how far off it is."""
-        if not self._settings.requests_per_minute:
-            return 0
+        """Books the next start that the rate limit allows, and says how far off it is.
+
+        Starts are spread out even without a limit. Requests that go together come back together, and then each slot
+        stands idle while the whole wave is parsed.
+        """
+        limit, spread = self._settings.requests_per_minute, _SPREAD * self._quickest_s / self._settings.concurrency
         now = time.monotonic()
         start = max(now, self._next_start)
-        self._next_start = start + 60 / self._settings.requests_per_minute
+        self._next_start = start + max(spread, 60 / limit if limit else 0)
         return start - now
 
     async def _wait(self, seconds: float) -> None:

@@ -1,6 +1,6 @@
 """The content of `uaef.yaml`. Each file beside this one holds the keys of one topic."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import JsonValue
 
@@ -23,10 +23,8 @@ class Settings(
 
     def snapshot(self) -> dict[str, JsonValue]:
         """The settings that can change a result, as a run keeps them."""
-        left_out = {name: True for topic in self.OPERATIONAL for name in topic.model_fields}
-        return self.model_dump(
-            mode="json", exclude={**left_out, **OPERATIONAL_JUDGE_KEYS, **OPERATIONAL_INTEGRATION_KEYS}
-        )
+        left_out: dict[str, Any] = {name: True for topic in self.OPERATIONAL for name in topic.model_fields}
+        return self.model_dump(mode="json", exclude=left_out | OPERATIONAL_JUDGE_KEYS | OPERATIONAL_INTEGRATION_KEYS)
 
     @property
     def config_hash(self) -> str:
