@@ -159,6 +159,24 @@ def test_ground_truth_needs_no_question_and_a_list_speaks_of_turns():
         read_ground_truth({"anwser": "a"})
 
 
+def test_uaefs_names_for_context_role_and_instructions_are_read():
+    case = read_ground_truth({"context_documents": ["a", "b"], "chatbot_role": "clerk", "system_instructions": "Bow."})
+    assert (case.turns[0].context, case.role, case.instructions) == (["a", "b"], "clerk", "Bow.")
+    assert read_ground_truth({"answer": "a", "context_documents": []}).turns[0].context is None
+
+
+@pytest.mark.parametrize("key", ["chatbot_role", "system_instructions", "per_turn_expected", "per_turn_tools"])
+@pytest.mark.parametrize("calls", [None, ["lookup"]])
+def test_other_expectations_among_the_arguments_are_refused(key, calls):
+    with pytest.raises(UserError, match=f"{key} is not a tool's argument"):
+        first_turn(expected_tool_calls=calls, expected_arguments={key: "x"})
+
+
+def test_a_tool_may_have_an_argument_of_such_a_name():
+    turn = first_turn(expected_tool_calls=["ask"], expected_arguments={"ask": {"system_instructions": "x"}})
+    assert turn.expected_tool_calls[0].arguments == {"system_instructions": "x"}
+
+
 json_values = st.recursive(
     st.none() | st.integers() | st.floats() | st.text("a1[]{}'\",:- ²"),
     lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["name", "args", "function", "role"]), inner),

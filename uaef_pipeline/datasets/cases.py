@@ -89,6 +89,7 @@ class CaseRows:
         return [row for _, row in ordered]
 
     def _turn(self, row: Row) -> CaseTurn:
+        self._read(row, "expected_arguments", cells.check_only_arguments)
         calls = self._read(row, "expected_tool_calls", cells.expected_calls)
         if named := calls:
             calls = self._read(row, "expected_arguments", lambda cell: cells.with_arguments(named, cell)) or named

@@ -11,6 +11,11 @@ from uaef_pipeline.model.case import ExpectedCall
 
 _CALLS_FIX = 'Write a list such as [{"name": "lookup", "arguments": {"id": 8}}], or leave the cell blank.'
 _NAME_KEYS = ("name", "toolname", "tool")
+_NOT_ARGUMENTS = {
+    "chatbot_role": "Put it in a column called role.",
+    "system_instructions": "Put it in a column called instructions.",
+    **dict.fromkeys(("per_turn_expected", "per_turn_tools"), "Give each turn a row of its own."),
+}
 _ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "inputparameters", "params", "input")
 _SEPARATOR = re.compile(r"[,;|\n，、]")
 _NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”]|->|→""")
@@ -56,6 +61,13 @@ def expected_calls(cell: str) -> list[ExpectedCall] | None:
     if not names or not all(names) or any(map(_NOT_IN_A_NAME.search, names)):
         raise ValueError(f"neither a JSON list nor tool names separated by commas. {_CALLS_FIX}")
     return [ExpectedCall(name=name) for name in names]
+
+
+def check_only_arguments(cell: str) -> None:
+    """UAEF keeps other expectations among the arguments. Here they would be lost, or held against a call."""
+    for key, fix in _NOT_ARGUMENTS.items():
+        if key in cell and isinstance(stated := _structure(cell, fix), dict) and key in stated:
+            raise ValueError(f"{key} is not a tool's argument. {fix}")
 
 
 def with_arguments(calls: list[ExpectedCall], cell: str) -> list[ExpectedCall]:

@@ -8,15 +8,15 @@ from uaef_pipeline.model.errors import UserError, did_you_mean
 ROLES = {
     "question": ("question", "query", "input", "prompt", "user_input", "query_text"),
     "answer": ("answer", "expected_output", "expected_answer", "expected", "reference", "ground_truth"),
-    "context": ("context", "contexts", "reference_contexts"),
+    "context": ("context", "contexts", "reference_contexts", "context_documents"),
     "expected_tool_calls": ("expected_tool_calls", "expected_tools", "expected_tool"),
     "expected_arguments": ("expected_arguments", "expected_params", "expected_parameters", "expected_args"),
     "case_id": ("case_id",),
     "session_id": ("session_id",),
     "turn_id": ("turn_id",),
     "tags": ("tags",),
-    "role": ("role",),
-    "instructions": ("instructions",),
+    "role": ("role", "chatbot_role"),
+    "instructions": ("instructions", "system_instructions"),
 }
 # Names that often mean something else. The first one present takes a role that no column above has taken.
 LOOSE_NAMES = {
