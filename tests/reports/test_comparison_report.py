@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.refunds import refund_runs
@@ -7,6 +9,7 @@ from uaef_pipeline.reports import wording
 from uaef_pipeline.reports.agent_changes import Difference, DiffLine, text_diff
 from uaef_pipeline.reports.comparison_view import comparison_view
 from uaef_pipeline.reports.pages import comparison_page
+from uaef_pipeline.stages.report import store_comparison_report
 
 
 def view_of(workspace, *runs):
@@ -22,6 +25,14 @@ def test_the_report_leads_with_the_outcome_and_shows_the_wrong_argument(workspac
     assert '<mark class="good">10</mark>' in page
     assert '<mark class="bad">99</mark>' in page
     assert page == (workspace.root / "two.html").read_text(encoding="utf-8")
+
+
+def test_stored_patterns_give_the_same_page_without_being_found_again(workspace, monkeypatch):
+    [comparison] = compare_runs(*refund_runs(workspace)).comparisons
+    fresh = comparison_page(workspace.project.store, [comparison])
+    location = store_comparison_report(workspace.project, comparison)
+    monkeypatch.delattr("uaef_pipeline.analysis.pattern_records.patterns_between")
+    assert comparison_page(workspace.project.store, [comparison]) == fresh == Path(location).read_text(encoding="utf-8")
 
 
 def test_the_best_trial_before_stands_beside_the_worst_after(workspace):

@@ -10,7 +10,8 @@ import numpy as np
 
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.call_lineup import Fault, faults_in
-from uaef_pipeline.analysis.patterns import FailurePattern, patterns_between, score_changes
+from uaef_pipeline.analysis.pattern_records import known_patterns
+from uaef_pipeline.analysis.patterns import FailurePattern, score_changes
 from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
 from uaef_pipeline.model.comparison import Comparison, MetricComparison
 from uaef_pipeline.model.run import Run
@@ -99,7 +100,7 @@ class ComparisonView:
 
 def comparison_view(store: Store, comparison: Comparison, *, broken_cases: int = BROKEN_CASES) -> ComparisonView:
     old, new = (RunReader(store, store.runs.get(run_id)) for run_id in (comparison.baseline, comparison.candidate))
-    patterns = patterns_between(old, new)
+    patterns = known_patterns(old, new)
     changes = score_changes(old, new) if comparison.paired else {}
     broken = _fitting(case_pairs(old, new, _broken_case_ids(comparison, patterns, changes)[:broken_cases]))
     # A prompt may hold a case's own details, so the same case speaks for both agents where they share one.

@@ -15,8 +15,11 @@ def store_run_report(project: Project, run: Run) -> str:
 
 def store_comparison_report(project: Project, comparison: Comparison) -> str:
     """Returns where the report is."""
+    from uaef_pipeline.analysis.pattern_records import store_patterns
     from uaef_pipeline.reports.pages import comparison_page
 
+    runs = project.store.runs
+    store_patterns(project.store, runs.get(comparison.baseline), runs.get(comparison.candidate))
     project.store.objects.put(_comparison_key(comparison), comparison_page(project.store, [comparison]).encode())
     return comparison_report_location(project, comparison)
 
