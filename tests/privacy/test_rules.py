@@ -54,6 +54,10 @@ def test_replaces_what_is_marked_and_nothing_else(kinds_only, example):
     [
         ('{"phone": 4155550134, "n": [4242424242424242, 2]}', '{"phone": "<PHONE_NUMBER>", "n": ["<CREDIT_CARD>", 2]}'),
         (
+            r'["{\"a \": 4242424242424242}", ": 4242424242424242,"]',
+            r'["{\"a \": \"<CREDIT_CARD>\"}", ": <CREDIT_CARD>,"]',
+        ),
+        (
             r'{"out": "{\"phone\": 4155550134, \"password\": \"a\\\"b\"}"}',
             r'{"out": "{\"phone\": \"<PHONE_NUMBER>\", \"password\": \"<SECRET>\"}"}',
         ),

@@ -1,6 +1,5 @@
 """Which fields of traces and cases are scrubbed, and how."""
 
-from collections.abc import Iterator
 from enum import Enum
 from functools import cache
 
@@ -12,6 +11,9 @@ class Treatment(Enum):
     METADATA = "as text, and user ids too"
     IDENTIFIER = "by the string alone, keeping distinct ids distinct"
 
+
+TextField = tuple[BaseModel, str, Treatment]
+"""A model, the name of one of its fields, and how that is scrubbed."""
 
 IDENTIFIERS = {"trace_id", "case_id", "session_id", "turn_id", "tags"}
 EXEMPT = frozenset(
@@ -30,20 +32,20 @@ def _treatments(model: type[BaseModel]) -> list[tuple[str, Treatment]]:
     return [(name, special.get(name, Treatment.TEXT)) for name in model.model_fields if name not in EXEMPT]
 
 
-def text_fields(record: BaseModel) -> Iterator[tuple[BaseModel, str, Treatment]]:
-    """Each field to scrub that holds a string, a list or a mapping, at any depth, with the model that has it."""
-    values = vars(record)
-    for name, treatment in _treatments(type(record)):
-        value = values[name]
-        if not value:
-            continue
-        if isinstance(value, str | dict):
-            yield record, name, treatment
-        elif isinstance(value, list):
-            if isinstance(value[0], str):
-                yield record, name, treatment
-            else:
-                for item in value:
-                    yield from text_fields(item)
-        elif isinstance(value, BaseModel):
-            yield from text_fields(value)
+def text_fields(record: BaseModel) -> list[TextField]:
+    """Each field to scrub that holds a string, a list of them or a mapping, at any depth."""
+    fields: list[TextField] = []
+    models = [record]
+    for model in models:
+        values = vars(model)
+        for name, treatment in _treatments(type(model)):
+            value = values[name]
+            if not value:
+                continue
+            if isinstance(value, list) and not isinstance(value[0], str):
+                models += value
+            elif isinstance(value, (str, dict, list)):
+                fields.append((model, name, treatment))
+            elif isinstance(value, BaseModel):
+                models.append(value)
+    return fields

@@ -63,16 +63,19 @@ class Finder:
         folder = self._settings.model_folder
         return load_name_model(self._root / Path(folder).expanduser() if folder else None).person_odds
 
-    def find(self, texts: Sequence[Text], known: KnownValues) -> list[tuple[View, list[Span]]]:
-        """For each text, its findings in order and apart. All that is found is added to `known`."""
+    def find(self, texts: Sequence[Text], known: KnownValues, *, carried: int = 0) -> list[tuple[View, list[Span]]]:
+        """For each text, its findings in order and apart. All that is found is added to `known`.
+
+        `carried` is how many of the known values these texts were already searched for.
+        """
         scans = [self._scans.get(text) or self._scan(text) for text in texts]
         for scan in scans:
             for span in scan.spans:
                 known.add(scan.view, span)
         resolved = [self._resolve(scan, known) if scan.doubts else [] for scan in scans]
-        found = []
+        found, has_news = [], len(known) > carried
         for (view, spans, _, allowed), names in zip(scans, resolved, strict=True):
-            more = names + known.find(view) if known else names
+            more = names + known.find(view) if has_news else names
             found.append((view, apart([*spans, *_outside(more, allowed)]) if more else spans))
         return found
 

@@ -35,7 +35,7 @@ _KEYS = [
     (kind, re.compile(rf"{_NOT_POSTAL}(?:.*_)?(?:{names})(?:e?s)?(?:_?[0-9])?")) for kind, names in _KIND_BY_KEY.items()
 ]
 _STEMS = (
-    "name|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born|geburts|street|addr"
+    r"[a-z_ -]name|name[_.]|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born|geburts|street|addr"
     "|card|cc|pan|iban|ssn|social|licen|account|pass|national|tax|pwd|secret|key|authorization|token|cookie|cv|otp|pin"
 )
 _KEY_CHARACTERS = r"[A-Za-z0-9_.-]"
@@ -67,7 +67,8 @@ class KeyRules:
         self._own = {snake_case(key): kind for key, kind in own_keys.items()}
         stems = "|".join([_STEMS, *(re2.escape(key.rpartition("_")[2]) for key in self._own)])
         self._assignments = re2.compile(
-            rf"(?i)(?:{stems}){_KEY_CHARACTERS}{{0,20}}(?:[{QUOTES}*]{{0,2}} ?[:=]|>)".encode()
+            rf"(?i)(?:{stems})[a-z_.-]{{0,20}}[0-9]?(?:[{QUOTES}*]{{0,2}} ?[:=]|>)"
+            rf"|name[{QUOTES}]?: ?\{{".encode()
         )
         self.kind_of = lru_cache(maxsize=1 << 14)(self._kind_of)
 
@@ -91,18 +92,19 @@ class KeyRules:
             return
         for assignment in self._assignments.finditer(shape.encode()):
             position = assignment.end()
+            if shape[position - 1] == "{":
+                places = _name_parts(shape, position)
+                yield from filter(None, (self.span_of_value("first_name", view, *place) for place in places))
+                continue
+            if BLANK in shape[position : position + 3]:
+                continue
             before = shape[max(0, position - 80) : position - 1].rstrip(QUOTES + "* ")
             written = _KEY_REVERSED.match(before[::-1])
             key = written[0][::-1] if written else ""
             last_word = key.rpartition(" ")[2]
             key = last_word if self.kind_of(last_word) else key
-            if kind := self.kind_of(key):
-                places = _value_places(shape, position, kind)
-            elif key.lower() == "name" and shape[position : position + 2].lstrip().startswith("{"):
-                key, places = "first_name", _name_parts(shape, position)
-            else:
-                continue
-            for place in places:
+            kind = self.kind_of(key)
+            for place in _value_places(shape, position, kind) if kind else ():
                 if span := self.span_of_value(key, view, *place):
                     yield span
 

@@ -10,8 +10,9 @@ from uaef_pipeline.privacy.phones import comparable_phone
 from uaef_pipeline.privacy.view import Span, View, folded, shape_of
 
 NAME_WORD = re.compile(r"[^\s_.,+\0-\x05-]+")
+_JSON_OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"0-9tfn-])')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|(-?[0-9][0-9.eE+-]*)', re.DOTALL)
-_AFTER_A_JSON_KEY = re.compile(r'(?<![\s,:\[{])(\\*"): ?$')
+_AFTER_A_JSON_KEY = re.compile(r'(?<!\\)(\\*)": ?\Z')
 _ENDS_A_JSON_VALUE = re.compile(r"\s*[,}]")
 
 
@@ -67,8 +68,8 @@ class Pseudonyms:
                     numbers = _json_numbers(original) if numbers is None else numbers
                     if start in numbers:
                         (start, end), pseudonym = numbers[start], f'"{pseudonym}"'
-                    elif key := _AFTER_A_JSON_KEY.search(original, max(0, start - 12), start):
-                        quote = key[1] if _ENDS_A_JSON_VALUE.match(original, end) else ""
+                    else:
+                        quote = _quote_for_an_embedded_number(original, start, end)
                         pseudonym = f"{quote}{pseudonym}{quote}"
                 if start >= done:
                     pieces += original[done:start], pseudonym
@@ -76,9 +77,19 @@ class Pseudonyms:
         return "".join(pieces) + original[done:]
 
 
+def _quote_for_an_embedded_number(text: str, start: int, end: int) -> str:
+    """For JSON inside a string or a sentence: the quote that the number's key has, escaped as that one is."""
+    key = _AFTER_A_JSON_KEY.search(text, max(0, start - 40), start)
+    if not key or not _ENDS_A_JSON_VALUE.match(text, end):
+        return ""
+    if len(key[1]) % 2:
+        return f'{key[1]}"'
+    return "" if _JSON_OPENING.match(text) else '"'
+
+
 def _json_numbers(text: str) -> dict[int, tuple[int, int]]:
     """For each place inside a number that stands outside quotes, where that number starts and ends."""
-    if not re.match(r'\s*(?:\{\s*"|\[\s*[\[{"0-9tfn-])', text):
+    if not _JSON_OPENING.match(text):
         return {}
     numbers = (token.span() for token in _JSON_TOKEN.finditer(text) if token[1])
     return {place: span for span in numbers for place in range(*span)}

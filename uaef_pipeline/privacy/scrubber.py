@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.trace import AgentTrace
-from uaef_pipeline.privacy.fields import Treatment, text_fields
+from uaef_pipeline.privacy.fields import TextField, Treatment, text_fields
 from uaef_pipeline.privacy.finder import RULES, Text, apart, may_hold_certain, shared_finder
 from uaef_pipeline.privacy.json_texts import JsonTexts
 from uaef_pipeline.privacy.known_values import KnownValues
@@ -123,7 +123,7 @@ class Scrubber:
             return 0
         data = from_json(scrubbed_json)
         record = (AgentTrace if "trace_id" in data else Case).model_validate(data)
-        texts = _gathered(lambda visit: self._rewrite(record, visit, lambda one: visit(Text(one))))
+        texts = _gathered(lambda visit: self._rewrite(text_fields(record), visit, lambda one: visit(Text(one))))
         return sum(len(apart(self._finder.certain(text.value))) for text in texts)
 
     def _json(self, value: JsonValue, identifier: Callable[[str], str] | None) -> JsonValue:
@@ -137,13 +137,15 @@ class Scrubber:
 
     def _record(self, record: _Record) -> _Record:
         if self._enabled:
-            texts = _gathered(lambda visit: self._rewrite(record, visit, self.identifier))
+            fields = text_fields(record)
+            texts = _gathered(lambda visit: self._rewrite(fields, visit, self.identifier))
             if replacements := self._replacements(texts):
-                self._rewrite(record, _looked_up(replacements), str)
+                self._rewrite(fields, _looked_up(replacements), str)
         return record
 
-    def _rewrite(self, record: BaseModel, visit: _Visit, identifier: Callable[[str], str]) -> None:
-        for owner, name, treatment in text_fields(record):
+    def _rewrite(self, fields: list[TextField], visit: _Visit, identifier: Callable[[str], str]) -> None:
+        plain, metadata = (JsonTexts(self._finder.keys, visit, user_ids) for user_ids in (False, True))
+        for owner, name, treatment in fields:
             values = vars(owner)
             value = values[name]
             if treatment is Treatment.IDENTIFIER:
@@ -151,17 +153,17 @@ class Scrubber:
             elif isinstance(value, str):
                 values[name] = visit(Text(value))
             else:
-                texts = JsonTexts(self._finder.keys, visit, user_ids=treatment is Treatment.METADATA)
-                values[name] = texts.rewritten(value)
+                values[name] = (metadata if treatment is Treatment.METADATA else plain).rewritten(value)
 
     def _replacements(self, texts: Mapping[Text, int]) -> dict[Text, str]:
         """What becomes of each text that changes. Goes on until nothing is found, so a second pass finds nothing."""
         known, current, pending = KnownValues(), {text: text for text in texts}, list(texts)
-        for round_ in range(_MOST_ROUNDS):
-            known_before, changed = len(known), []
-            for text, (view, spans) in zip(
-                pending, self._finder.find([current[t] for t in pending], known), strict=True
-            ):
+        carried = 0
+        for _ in range(_MOST_ROUNDS):
+            found = self._finder.find([current[text] for text in pending], known, carried=carried)
+            carried = len(known) if len(pending) == len(texts) else carried
+            changed = []
+            for text, (view, spans) in zip(pending, found, strict=True):
                 if spans:
                     for span in spans:
                         self.findings[span.kind] += texts[text]
@@ -169,7 +171,7 @@ class Scrubber:
                     changed.append(text)
             if not changed:
                 break
-            pending = list(texts) if round_ and len(known) > known_before else changed
+            pending = changed if carried == len(known) else list(texts)
         return {text: now.value for text, now in current.items() if now is not text}
 
     def _aligned(self, record: _Record, other: BaseModel) -> _Record:
@@ -177,7 +179,9 @@ class Scrubber:
         if not theirs:
             return record
         record, known, kinds = record.model_copy(deep=True), KnownValues(), sorted(set(theirs.values()))
-        views = {text: View(text.value) for text in _gathered(lambda visit: self._rewrite(record, visit, str))}
+        views = {
+            text: View(text.value) for text in _gathered(lambda visit: self._rewrite(text_fields(record), visit, str))
+        }
         for view in views.values():
             for match in _VALUE.finditer(view.shape):
                 value = view.text[match.start() : match.end()]
@@ -185,7 +189,7 @@ class Scrubber:
                     if self._pseudonyms.of(kind, value) in theirs:
                         known.add(view, Span(*match.span(), kind))
         replaced = {text: self._pseudonyms.replace(view, apart(known.find(view))) for text, view in views.items()}
-        self._rewrite(record, _looked_up(replaced), str)
+        self._rewrite(text_fields(record), _looked_up(replaced), str)
         return record
 
 
