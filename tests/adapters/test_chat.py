@@ -180,3 +180,26 @@ def test_tau2_bench_keeps_only_what_is_the_agents():
     expected = [(one.name, one.arguments, one.partial) for one in trace.case.turns[0].expected_tool_calls]
     assert expected == [("refund", {"id": 1}, True), ("escalate", None, False)]
     assert [line for line, _ in rejected] == [2]
+
+
+def test_calls_listed_beside_the_messages_are_kept():
+    calls = [{"name": "f", "arguments": {"a": 1}, "result": "ok", "error": None}, {"name": "g", "error": "Down"}]
+    record = chat("Go", trace_id="t", tool_calls=calls, input_tokens=9, output_tokens=1, latency=1.5, cost=0.25)
+    trace = only(record)
+    assert [(one.name, one.result, one.error) for one in trace.tool_calls] == [("f", "ok", None), ("g", None, "Down")]
+    assert (trace.turns[0].steps[-1].text, trace.input_tokens, trace.latency_ms, trace.cost_usd) == (
+        "Done.",
+        9,
+        1500,
+        0.25,
+    )
+    session = only({"per_turn_traces": [record, record], "full_trace": record})
+    assert ([len(turn.tool_calls) for turn in session.turns], session.input_tokens) == ([2, 2], 18)
+
+
+def test_listed_calls_find_their_turn_by_time_or_are_rejected():
+    messages = [one | {"timestamp": second} for second, one in enumerate([*exchange("A?"), *exchange("B?")], 1)]
+    trace = only(conversation(messages, tool_calls=[{"name": "f", "timestamp": 3.5}]))
+    assert [len(turn.tool_calls) for turn in trace.turns] == [0, 1]
+    _, [(_, reason)] = read(saved([conversation(messages, tool_calls=[{"name": "f"}])]))
+    assert reason == "its `tool_calls` have no timestamps that tell which turn each belongs to"

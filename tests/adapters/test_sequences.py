@@ -68,7 +68,8 @@ def used(tokens):
     return {"metadata": {"usage": {"inputTokens": tokens, "outputTokens": 1}}}
 
 
-def test_bedrock_agents():
+@pytest.mark.parametrize("as_text", [lambda chunk: base64.b64encode(chunk).decode(), str], ids=["base64", "printed"])
+def test_bedrock_agents(as_text):
     given = [("n", "number", "1.5"), ("zip", "string", "02134"), ("ok", "boolean", "True"), ("to", "array", "[a, b]")]
     action = {"function": "book", "parameters": [{"name": n, "type": t, "value": v} for n, t, v in given]}
     collaborator = {"agentCollaboratorAliasArn": "sub", "agentCollaboratorName": "booker"}
@@ -82,7 +83,7 @@ def test_bedrock_agents():
         event(chain=("lead", "sub"), observation={"actionGroupInvocationOutput": {"text": "done"}}),
         event(chain=("lead", "sub"), observation={"finalResponse": {"text": "Booked."}}),
         event(observation={"knowledgeBaseLookupOutput": {"retrievedReferences": [{"content": {"text": "Rules"}}]}}),
-        *({"chunk": {"bytes": base64.b64encode(piece).decode()}} for piece in (answer[:10], answer[10:])),
+        *({"chunk": {"bytes": as_text(piece)}} for piece in (answer[:10], answer[10:])),
     ]
     trace = only({"request": {"inputText": "Book it"}, "completion": events})
     (turn,) = trace.turns

@@ -51,8 +51,11 @@ def test_order_split_and_overlap_change_nothing(in_order, random, files, repeats
         lambda rows: [{"events": [{"logStreamName": "a", "message": one} for one in ["Hi", *map(json.dumps, rows)]]}],
         lambda rows: [{"@timestamp": "2027-01-01 00:00:00.000", "@message": row} for row in rows],
         lambda rows: [{"sessionSpans": rows}],
+        lambda rows: [
+            {"spans": [row for row in rows if "body" not in row], "logs": [row for row in rows if "body" in row]}
+        ],
     ],
-    ids=["insights", "filter-log-events", "console download", "evaluation input"],
+    ids=["insights", "filter-log-events", "console download", "evaluation input", "kept apart"],
 )
 def test_cloudwatch_envelopes(wrap):
     assert only(*wrap(AGENTCORE)).turns == only(*AGENTCORE).turns

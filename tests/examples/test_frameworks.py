@@ -1,6 +1,7 @@
 """Real LangGraph and Strands agents on one scripted model get the same scores, however their traces are taken."""
 
 import importlib
+import json
 import runpy
 import shutil
 import socket
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import uvicorn
+from langchain_core.load import dumpd
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from opentelemetry.sdk.trace import TracerProvider
@@ -18,7 +20,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from strands.multiagent import GraphBuilder
 from strands.telemetry import get_tracer
 
-from tests.support.reading import read
+from tests.support.reading import read, saved
 from uaef_pipeline import evaluate, get_adapter
 from uaef_pipeline.api.sources import invoke
 
@@ -64,6 +66,21 @@ def test_langgraph_objects(example, taken):
         kept = {"messages": state["messages"], "snapshot": agent.get_state(config), "run tree": collector.traced_runs}
         trace = kept.get(taken, state)
     assert scores(trace, example) == pytest.approx(SCORES)
+
+
+def test_langgraph_saved_as_the_docs_say(example):
+    agent, collector = example("langgraph_agent").build_agent(), RunCollectorCallbackHandler()
+    question = {"messages": [("user", example("travel").QUESTION)]}
+    state = agent.invoke(question, {"callbacks": [collector]})
+    stream = list(agent.stream(question, stream_mode="updates"))
+    (root,) = collector.traced_runs
+
+    def tree(run):
+        return {**run.dict(), "child_runs": list(map(tree, run.child_runs))}
+
+    for value in (dumpd(state), dumpd(stream), tree(root), root.dict()):
+        (trace,), _ = read(saved(json.dumps(value, default=str).encode()))
+        assert scores(trace, example) == pytest.approx(SCORES)
 
 
 @pytest.mark.parametrize("taken", ["agent", "messages", "result", "spans", "graph"])

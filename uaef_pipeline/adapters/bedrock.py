@@ -1,5 +1,6 @@
 """The events of Bedrock Agents' `InvokeAgent`, called with `enableTrace`."""
 
+import ast
 import base64
 import re
 from contextlib import suppress
@@ -84,8 +85,8 @@ class _Invocation:
             )
         for event in events:
             self._add_event(event)
-        answer = _joined([event["chunk"]["bytes"] for event in events if at(event, "chunk", "bytes")])
-        if answer and answer != turn.output:
+        chunks = [event["chunk"]["bytes"] for event in events if at(event, "chunk", "bytes")]
+        if (answer := _joined(chunks)) and turn.output not in (answer, "".join(chunks).strip()):
             own = next((at(event, "trace", "agentId") for event in events if "trace" in event), None)
             last = turn.steps[-1] if turn.steps else None
             if last and last.kind == "message" and last.agent == own:
@@ -179,10 +180,12 @@ def _typed(value: Any, kind: str | None) -> Any:
 
 
 def _joined(chunks: list[str]) -> str:
-    """Chunks are saved as base64 or as text, and can end in the middle of a character."""
+    """Chunks are saved as base64, as Python prints bytes or as text, and can end in the middle of a character."""
     try:
+        if all(chunk.startswith(("b'", 'b"')) for chunk in chunks):
+            return b"".join(map(ast.literal_eval, chunks)).decode().strip()
         return b"".join(base64.b64decode(chunk, validate=True) for chunk in chunks).decode().strip()
-    except ValueError:
+    except (ValueError, SyntaxError):
         return "".join(chunks).strip()
 
 

@@ -4,9 +4,21 @@ from typing import Any
 
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format, Part
+from uaef_pipeline.adapters.listed_calls import read_with_calls
 from uaef_pipeline.adapters.messages import content_text, is_message
 from uaef_pipeline.adapters.usage import read_tools, read_usage
-from uaef_pipeline.adapters.values import BadRecord, Json, as_id, as_moment, as_number, as_text, at, decoded, first
+from uaef_pipeline.adapters.values import (
+    BadRecord,
+    Json,
+    as_id,
+    as_list,
+    as_moment,
+    as_number,
+    as_text,
+    at,
+    decoded,
+    first,
+)
 from uaef_pipeline.model.trace import AgentTrace
 
 _LIST_KEYS = ("conversation", "contents", "items")
@@ -19,7 +31,13 @@ def read_chat(record: Json | list[Any], adapter: str = "chat") -> AgentTrace:
     if not isinstance(messages, list):
         raise BadRecord("`messages` is not a list")
     conversation = Conversation()
-    conversation.read(messages)
+    if calls := record.get("tool_calls"):
+        read_with_calls(conversation, messages, as_list(calls))
+    else:
+        conversation.read(messages)
+    if "tool_calls" in record and "trace_id" in record:  # UAEF's names; its latency is in seconds.
+        seconds = _measure(record, "latency")
+        record = {"latency_ms": seconds and seconds * 1000, "cost_usd": record.get("cost")} | record
     return conversation.trace(adapter, **stated_fields(record))
 
 
@@ -42,8 +60,9 @@ def stated_fields(record: Json) -> Json:
     }
     if moment := first(record, "started_at", "timestamp"):
         fields["started_at"] = as_moment(moment)
-    if record.get("usage") or "cost_usd" in record:
-        fields["total_usage"] = read_usage(record.get("usage"), model, _measure(record, "cost_usd"))
+    if record.get("usage") or "cost_usd" in record or "input_tokens" in record:
+        counts = record.get("usage") or {name: record.get(name) for name in ("input_tokens", "output_tokens")}
+        fields["total_usage"] = read_usage(counts, model, _measure(record, "cost_usd"))
     if tools := first(record, "tools", "functions") or at(record, "toolConfig", "tools"):
         fields["tools"] = read_tools(tools)
     if scores := record.get("scores"):
@@ -96,6 +115,18 @@ def _read_messages(messages: list[Json]) -> AgentTrace:
     return read_chat({"messages": messages, "session_id": session_in(messages[0]), **labels}, adapter)
 
 
+def _read_session(record: Json) -> AgentTrace:
+    """UAEF keeps a session as a trace for each turn, and once more as a whole."""
+    traces = [read_chat(one) for one in record["per_turn_traces"]]
+    for trace in traces:
+        turn = trace.turns[-1]
+        turn.usage = [trace.total_usage] if trace.total_usage else turn.usage
+        turn.latency_ms, turn.error = trace.total_latency_ms, trace.error
+    shared = traces[0].model_dump(include={"session_id", "started_at", "model", "system_prompt", "tools", "adapter"})
+    return AgentTrace(turns=[trace.turns[-1] for trace in traces], **shared | stated_fields(record))
+
+
+SESSION = Format("session", lambda record: bool(at(record, "per_turn_traces")), lambda found: _read_session(found[0]))
 CHAT = Format("chat", _is_chat, lambda records: read_chat(records[0]))
 MESSAGES = Format(
     "messages",

@@ -37,9 +37,9 @@ UNKNOWN = "it is in no known trace format"
 # The first format that recognises a record reads it.
 _BUILT_IN = (
     *(TAU_BENCH, TAU2_BENCH, EXPORTED, STRANDS, AGENT_EXECUTOR, CALL_LOG, langgraph.STATE, chat.CHAT, SPANS),
-    *(bedrock.RESPONSE, bedrock.EVENTS, chat.MESSAGES, langgraph.STREAM, TABLE),
+    *(chat.SESSION, bedrock.RESPONSE, bedrock.EVENTS, chat.MESSAGES, langgraph.STREAM, TABLE),
 )
-_CHAT = (CALL_LOG, chat.CHAT, chat.MESSAGES)
+_CHAT = (CALL_LOG, chat.CHAT, chat.SESSION, chat.MESSAGES)
 ADAPTERS: dict[str, tuple[Format, ...]] = {
     **dict.fromkeys(("chat", "call_log", "openai", "anthropic", "converse"), _CHAT),
     **dict.fromkeys(("otel", "openinference", "langfuse", "langsmith"), (SPANS,)),
@@ -154,21 +154,25 @@ class Reader:
             yield from (outcome for _, outcome in read_group(group[0][0], [part.payload for _, part in group]))
 
     def _wrapped(self, record: Json, place: str, depth: int) -> list[Found] | None:
-        for name, value in record.items():
-            found = self.parts(decoded(value), place, depth + 1) if name not in _LABELS else None
-            # Messages or rows under an unknown name are rarely the whole story; that takes a mapping.
-            if found is None or any(one in (chat.MESSAGES, TABLE) and not isinstance(value, list) for one, _ in found):
+        found = self._inside(record, place, depth)
+        is_labelled = any(record.get(label) is not None for label in _LABELS)
+        return [(self._labelled, Part(record))] if found and is_labelled else found
+
+    def _inside(self, wrapper: Json, place: str, depth: int) -> list[Found] | None:
+        """The first field that holds something known, or all that hold spans, since log events can be kept apart."""
+        held = []
+        for value in map(decoded, wrapper.values()):
+            # Messages, or a row, under an unknown name are rarely the whole story; that takes a mapping.
+            if chat.is_message_list(value) or self.format_of(value) in (chat.MESSAGES, TABLE):
                 continue
-            if any(one in (chat.CHAT, langgraph.STATE) for one, _ in found) and chat.is_message_list(decoded(value)):
-                continue
-            if found and any(record.get(label) is not None for label in _LABELS):
-                return [(self._labelled, Part({**record, "": name}))]
-            return found
-        return None
+            if (found := self.parts(value, place, depth + 1)) is not None:
+                held.append(found)
+        with_spans = [found for found in held if any(one is SPANS for one, _ in found)]
+        return [part for found in with_spans for part in found] or (held[0] if held else None)
 
     def _read_labelled(self, record: Json) -> AgentTrace:
         """A wrapper such as `{"case_id": "c1", "spans": [...]}` speaks of the one conversation inside it."""
-        outcomes = list(self.read_together(self.parts(decoded(record[record[""]]), depth=1) or []))
+        outcomes = list(self.read_together(self._inside(record, "", 0) or []))
         if len(outcomes) != 1:
             raise BadRecord(f"it has one case id or set of scores, but {len(outcomes)} conversations")
         if isinstance(outcomes[0], BadRecord):

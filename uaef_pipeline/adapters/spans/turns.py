@@ -7,7 +7,7 @@ from itertools import takewhile
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.handoffs import TRANSFER
 from uaef_pipeline.adapters.messages import Result, Said
-from uaef_pipeline.adapters.payloads import bare_question, last_question, prompt_in
+from uaef_pipeline.adapters.payloads import bare_question, last_question, prompt_in, reply_in
 from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value, session_of
 from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.spans.tree import Act, acts_of
@@ -80,6 +80,9 @@ class _Builder:
                 self._note_times([act.span, *(span for span in act.above if span not in frame)])
         if self.conversation.turn is opened:
             self._note_times(frame)
+        if not work:  # Only the outer span was saved. A graph's still holds its messages.
+            for said in reply_in(frame[-1].output):
+                self.conversation.add(said)
         self._add_unspanned_results(acts)
         self._close(frame, last_model)
         return True
