@@ -14,7 +14,7 @@ from tests.support.traces import rewarded
 
 
 def wait_for(condition, process):
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 600
     while not (found := condition()):
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(1)

@@ -1,4 +1,4 @@
-from tests.support.judges import marked
+from tests.support.judges import marked, verdict
 from tests.support.traces import rewarded
 from uaef_pipeline.assets import schedule
 
@@ -24,6 +24,7 @@ def test_a_new_judge_takes_baselines_then_recent_runs_within_the_allowance(works
 
 
 def test_adding_a_judge_sends_it_only_the_borderline_decisions(workspace, dagster, judges):
+    judges.judge = lambda text: verdict(2)
     judges.decide = lambda state: 0.6 if "doubtful" in str(state) else 0.99
     settings = {"decision_model": judges.decision_settings | {"audit_share": 0}, "metrics": ["groundedness"]}
     workspace.settings(**settings)

@@ -23,13 +23,14 @@ def lineage(
     case: str | None = None,
     metric: str | None = None,
     trace: str | None = None,
+    limit: int | None = None,
     project_dir: Folder = None,
 ) -> "Lineage":
-    """Where the run's scores came from; all of them, or those of one case, metric or trace."""
+    """Where the run's scores came from; all of them, those of one case, metric or trace, or the first `limit`."""
     from uaef_pipeline.audit.lineage import run_lineage
 
     store = Project.open(project_dir).store
-    return run_lineage(store, store.runs.get(run), case=case, metric=metric, trace=trace)
+    return run_lineage(store, store.runs.get(run), case=case, metric=metric, trace=trace, limit=limit)
 
 
 def trace_lineage(run: str, trace_id: str, *, project_dir: Folder = None) -> "Lineage":

@@ -84,7 +84,7 @@ def materialized_version(instance: dg.DagsterInstance, dagster_run_id: str, key:
 
 def _version(records: Sequence[dg.EventLogRecord]) -> str | None:
     materialization = records[-1].asset_materialization if records else None
-    return str(materialization.tags["dagster/data_version"]) if materialization else None
+    return (materialization.tags or {}).get("dagster/data_version") if materialization else None
 
 
 def define_step(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 
 import pyarrow.compute as pc
 from pydantic import JsonValue
@@ -64,7 +65,13 @@ def dataset_revision(run: Run) -> DatasetRevision:
 
 
 def run_lineage(
-    store: Store, run: Run, *, case: str | None = None, metric: str | None = None, trace: str | None = None
+    store: Store,
+    run: Run,
+    *,
+    case: str | None = None,
+    metric: str | None = None,
+    trace: str | None = None,
+    limit: int | None = None,
 ) -> Lineage:
     if metric is not None and metric not in run.scores:
         raise UserError(f"The run {run.run_id} has no metric {metric!r}.{did_you_mean(metric, run.scores)}")
@@ -82,7 +89,7 @@ def run_lineage(
         metrics={name: run.scores[name].spec for name in metrics},
         sources=run.traces.sources,
         superseded_run_deleted_at=tombstone.deleted_at if tombstone else None,
-        scores=list(_scores(store, run, metrics, wanted)),
+        scores=list(islice(_scores(store, run, metrics, wanted), limit)),
     )
 
 

@@ -86,8 +86,11 @@ def query_runs(store: Store, query: str) -> list[dict[str, object]]:
         try:
             _refuse_changes(database, query)
             _add_tables(database, store, files)
+            # In a notebook the bar is off already, and DuckDB may refuse the statement.
+            if database.sql("select current_setting('enable_progress_bar')").fetchone() == (True,):
+                database.execute("set enable_progress_bar = false")
             database.execute(
-                f"set timezone = 'UTC'; set enable_progress_bar = false; set allowed_directories = ['{_ROOT}'];"
+                f"set timezone = 'UTC'; set allowed_directories = ['{_ROOT}'];"
                 "set enable_external_access = false; set lock_configuration = true"
             )
             result = database.execute(query)

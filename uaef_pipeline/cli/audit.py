@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from uaef_pipeline.audit.uses import Use
 
 _SHOWN_SCORES = 30
+_READ_SCORES = 20_000  # Those to show are chosen among these, the skipped last.
 _SHOWN_ROWS = 200
 _LONGEST_CELL = 160
 _SHORT_HASH = 12
@@ -36,7 +37,7 @@ def lineage(
     narrowed, looked_up = (case, metric, trace) != (None, None, None), bool(commit or file)
     match runs or []:
         case [run] if not looked_up:
-            found = audit.lineage(run, case=case, metric=metric, trace=trace)
+            found = audit.lineage(run, case=case, metric=metric, trace=trace, limit=None if as_json else _READ_SCORES)
             (print_json if as_json else _print_lineage)(found)
         case [first, second] if not looked_up and not narrowed:
             (print_json if as_json else _print_differences)(audit.lineage_differences(first, second))
@@ -82,8 +83,8 @@ def _print_lineage(found: "Lineage") -> None:
             for one in shown
         ],
     )
-    if more := len(found.scores) - len(shown):
-        say(f"{more:,} more; narrow with --case or --metric, or use --json.", "dim")
+    if len(found.scores) > len(shown):
+        say("There are more; narrow with --case or --metric, or use --json.", "dim")
 
 
 def _print_differences(found: "Differences") -> None:

@@ -59,6 +59,11 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
             _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
     except dg.DagsterError as error:
         raise UserError(f"Cannot open the Dagster instance in {home}: {error}") from None
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"The Dagster instance in {home} needs the module {error.name}. For PostgreSQL, install "
+            "uaef-pipeline[cluster] and start the URL with postgresql+psycopg2://."
+        ) from None
     except DBAPIError as error:
         raise UserError(f"Cannot open the database of the Dagster instance in {home}: {error.orig}") from None
     with instance:

@@ -11,7 +11,7 @@ class ProjectResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """Gives the assets their settings, store and workers."""
 
     folder: str
-    s3: dg.ResourceDependency[Any] = None
+    s3: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
     """A team's own `dagster_aws.s3.S3Resource`, in place of AWS's usual variables and files."""
 
     def open(self) -> Project:
