@@ -87,7 +87,7 @@ def query_runs(store: Store, query: str) -> list[dict[str, object]]:
             _refuse_changes(database, query)
             _add_tables(database, store, files)
             # In a notebook the bar is off already, and DuckDB may refuse the statement.
-            if database.sql("select current_setting('enable_progress_bar')").fetchone() == (True,):
+            if database.execute("select current_setting('enable_progress_bar')").fetchone() == (True,):
                 database.execute("set enable_progress_bar = false")
             database.execute(
                 f"set timezone = 'UTC'; set allowed_directories = ['{_ROOT}'];"
