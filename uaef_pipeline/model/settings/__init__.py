@@ -24,7 +24,8 @@ class Settings(
     def snapshot(self) -> dict[str, JsonValue]:
         """The settings that can change a result, as a run keeps them."""
         left_out: dict[str, Any] = {name: True for topic in self.OPERATIONAL for name in topic.model_fields}
-        return self.model_dump(mode="json", exclude=left_out | OPERATIONAL_JUDGE_KEYS | OPERATIONAL_INTEGRATION_KEYS)
+        left_out.update(OPERATIONAL_JUDGE_KEYS, **OPERATIONAL_INTEGRATION_KEYS)
+        return self.model_dump(mode="json", exclude=left_out)
 
     @property
     def config_hash(self) -> str:
