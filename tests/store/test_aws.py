@@ -152,7 +152,6 @@ def test_throttling_and_passing_errors_are_retried(on_aws, moto):
     ],
 )
 def test_a_lasting_error_publishes_nothing_and_the_next_run_succeeds(on_aws, moto, request_, status, code, cause):
-    on_aws.settings(metrics=["reward"])
     moto.fail(request_.format(on_aws.bucket), status, code)
     with pytest.raises(UserError, match=f"{code}.*{cause}"):
         on_aws.publish("v1", rewarded([1, 0]))

@@ -128,7 +128,7 @@ def test_an_evaluation_that_began_before_the_erasure_cannot_publish_the_person(w
         ("Ann Lee", "ANN\n  LEE called", True),
         ("Ann Lee", "Joann Leeds", False),
         ("Ann Lee", r'{"note": "from\nAnn Lee"}', True),
-        ("José", r'{"name": "Jos\u00e9"}', True),
+        ("JOSÉ", r'{"name": "Jos\u00e9"}', True),
         ("王伟", "我是王伟先生", True),
         ("ann@example.com", "to ann@example.com.", True),
         ("ann@example.com", "jo.ann@example.com, ann@example.com.au", False),

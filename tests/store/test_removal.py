@@ -45,7 +45,6 @@ def test_shards_that_another_run_shares_stay_until_it_goes_too(workspace):
 
 
 def test_old_versions_go_from_a_versioned_bucket(on_aws):
-    on_aws.settings(metrics=["reward"])
     s3, bucket = aws_client("s3"), on_aws.bucket
     s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
     run, store = on_aws.publish("v1", rewarded([1])), on_aws.project.store
@@ -79,6 +78,18 @@ def test_a_run_with_a_damaged_shard_can_be_deleted(workspace):
     workspace.project.store.objects.put(shard_key(run.traces.shards[0]), b"rot")
     workspace.cli("delete", run.run_id)
     assert workspace.project.store.objects.keys("shards/") == []
+
+
+def test_a_run_with_a_damaged_record_can_be_deleted(workspace):
+    kept, run = workspace.publish("v1", rewarded([1])), workspace.publish("v2", [chat("About narwhals?")])
+    objects, key = workspace.project.store.objects, f"runs/{run.run_id}.json"
+    objects.put(key, objects.get(key)[:-1])
+    workspace.cli("delete", "v2/default")
+    assert ([one["run_id"] for one in workspace.json("list")], keys_holding(workspace, "narwhal")) == (
+        [kept.run_id],
+        [],
+    )
+    workspace.cli("verify")
 
 
 @pytest.mark.parametrize("stopped_at", ["runs/", "manifests/", "shards/", "deleting/"])

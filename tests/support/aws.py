@@ -67,14 +67,14 @@ class MotoServer:
 
 
 class Machine(Workspace):
-    """A project folder whose store is on AWS."""
+    """A project folder whose store is on AWS. It has one metric, since every request to moto costs milliseconds."""
 
     def __init__(self, root, store):
         self.store_settings = store
         super().__init__(root)
 
     def settings(self, **settings):
-        super().settings(**{"store": self.store_settings} | settings)
+        super().settings(**{"store": self.store_settings, "metrics": ["reward"]} | settings)
 
     @property
     def bucket(self):

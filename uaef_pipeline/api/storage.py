@@ -6,7 +6,8 @@ from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.erase import AffectedRun, erase_person, find_person
 from uaef_pipeline.store.copying import Copied, copy_between
-from uaef_pipeline.store.removal import Swept, retire, retired_runs, sweep
+from uaef_pipeline.store.objects import Damaged
+from uaef_pipeline.store.removal import Swept, remove_unreadable, retire, retired_runs, sweep
 from uaef_pipeline.store.usage import stored_runs
 
 Folder = str | Path | None
@@ -32,7 +33,14 @@ def delete_run(reference: str, *, project_dir: Folder = None) -> Deletion:
     store = Project.open(project_dir).store
     # Repeating an interrupted `uaef delete v1/tasks` finishes it, rather than taking the next run of that name.
     unfinished = (run for run in retired_runs(store) if reference == run.label or reference in _starts(run.run_id))
-    run = next(unfinished, None) or store.runs.get(reference)
+    run = next(unfinished, None)
+    if run is None:
+        run_id = store.runs.resolve(reference)
+        try:
+            run = store.runs.get(run_id)
+        except Damaged:
+            store.log.append("delete", run_id)
+            return Deletion(run_id=run_id, label="a damaged run", **dict(remove_unreadable(store, run_id)))
     was_baseline = store.runs.experiment(run.experiment).baseline == run.run_id
     if store.runs.find(run.run_id):
         store.log.append("delete", run.run_id, run=run.label)

@@ -1,5 +1,6 @@
 """Whether a stored trace or case mentions a value, as written or as its pseudonyms."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -55,7 +56,10 @@ class Mentions:
 
 
 def _either_spelling(character: str) -> str:
-    return re.escape(character) if character.isascii() else rf"(?:{character}|\\u{ord(character):04x})"
+    if character.isascii():
+        return re.escape(character)
+    escapes = (re.escape(json.dumps(form)[1:-1]) for form in (character.lower(), character.upper()))
+    return f"(?:{character}|{'|'.join(escapes)})"
 
 
 def _texts(value: JsonValue, *, free_form: bool) -> Iterator[str]:

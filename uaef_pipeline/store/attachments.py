@@ -38,7 +38,7 @@ def results_naming(store: Store, run_ids: Collection[str]) -> dict[str, set[str]
 
     def named(key: str) -> set[str]:
         content = store.objects.get(key) if key.endswith(".json") else None
-        return _names(key.encode()) | _names(content)
+        return names_in(key.encode()) | names_in(content)
 
     keys = [key for key in store.objects.keys("") if not key.startswith(_NOT_RESULTS)]
     found = zip(keys, concurrently(named, keys), strict=True)
@@ -48,7 +48,7 @@ def results_naming(store: Store, run_ids: Collection[str]) -> dict[str, set[str]
 def cache_entries_naming(store: Store, hashes: set[str]) -> set[str]:
     cached = store.objects.keys("cache/") if hashes else []
     keys = [key for key in cached if key.endswith(".json") and not key.startswith(VERDICTS)]
-    names_one = concurrently(lambda key: not hashes.isdisjoint(_names(store.objects.get(key))), keys)
+    names_one = concurrently(lambda key: not hashes.isdisjoint(names_in(store.objects.get(key))), keys)
     return {key for key, found in zip(keys, names_one, strict=True) if found}
 
 
@@ -64,7 +64,7 @@ def spent_manifests(store: Store, shards: set[str], deleted: Usage, living: Usag
 
     def look_at(key: str) -> _Manifest:
         document = store.objects.get(key)
-        fields, names = content_of(document), _names(document)
+        fields, names = content_of(document), names_in(document)
         if isinstance(request := fields.get("request"), dict):
             label = f"{request['agent_version']}/{request['dataset']}"
             files = names & (deleted.sources | living.sources)
@@ -83,5 +83,6 @@ def _evaluates(runs: list[Run], label: str, files: set[str]) -> bool:
     )
 
 
-def _names(content: bytes | None) -> set[str]:
+def names_in(content: bytes | None) -> set[str]:
+    """Everything that looks like a run's id or a hash."""
     return set(_ID_OR_HASH.findall((content or b"").decode(errors="replace")))

@@ -9,7 +9,7 @@ from itertools import chain
 
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.run import Run
-from uaef_pipeline.store.attachments import cache_entries_naming, results_naming, spent_manifests
+from uaef_pipeline.store.attachments import cache_entries_naming, names_in, results_naming, spent_manifests
 from uaef_pipeline.store.claims import Claims
 from uaef_pipeline.store.keys import recency_key, run_key, shard_key
 from uaef_pipeline.store.store import Store
@@ -34,6 +34,15 @@ def retire(store: Store, run: Run, replaced_by: str | None = None) -> None:
     if experiment.baseline == run.run_id:
         store.runs.choose(experiment.model_copy(update={"baseline": replaced_by}))
     store.objects.purge([run_key(run.run_id)])
+
+
+def remove_unreadable(store: Store, run_id: str) -> Swept:
+    """A damaged record would stop every other deletion. The shards that can still be made out in it go with it."""
+    named = names_in(store.objects.get(run_key(run_id)))
+    store.tombstones.bury_unreadable(run_id)
+    store.objects.purge([*results_naming(store, {run_id}), recency_key(run_id), run_key(run_id)])
+    store.index.remove(run_id)
+    return sweep(store, named & Strays(store).shards)
 
 
 def retired_runs(store: Store) -> list[Run]:

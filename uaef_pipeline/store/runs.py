@@ -70,7 +70,7 @@ class Runs:
 
     def get(self, reference: str) -> Run:
         """By id, a unique start of one, or `AGENT_VERSION/DATASET` for that pair's current run."""
-        run = self.find(reference) or self.find(self._resolve(reference))
+        run = self.find(reference) or self.find(self.resolve(reference))
         if run is None:
             raise UserError(f"The run {reference} is no longer in the store.")
         return run
@@ -186,7 +186,10 @@ class Runs:
         self._documents.put(run_key(run.run_id), run)
         return run
 
-    def _resolve(self, reference: str) -> str:
+    def resolve(self, reference: str) -> str:
+        """The id of a run, without reading it."""
+        if _RUN_ID.fullmatch(reference) and self._objects.exists(run_key(reference)):
+            return reference
         rows = self.rows()
         for row in rows:
             if row.label == reference:

@@ -119,6 +119,11 @@ class Tombstones:
         self._documents.put(f"{_RUNS}{run.run_id}.json", tombstone)
         return tombstone
 
+    def bury_unreadable(self, run_id: str) -> None:
+        unknown = dict.fromkeys(("agent_version", "dataset", "config_hash", "sources"), "")
+        tombstone = Tombstone(run_id=run_id, supersedes=None, deleted_at=datetime.now(UTC), replaced_by=None, **unknown)
+        self._documents.put(f"{_RUNS}{run_id}.json", tombstone)
+
     def lift(self, run: Run) -> None:
         """Someone evaluated a deleted run's files again, on purpose. Erasures are never lifted."""
         if tombstone := self.run(run.run_id):
