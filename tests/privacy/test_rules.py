@@ -22,6 +22,7 @@ EXAMPLES = [
     "«ES_NIF:12345678Z» is valid and 12345678A is not",
     "«PHONE_NUMBER:+49 (0)30 901820», «PHONE_NUMBER:(415) 555-0134 x12», «PHONE_NUMBER:020 7946 0958»",
     "Reach me at «PHONE_NUMBER:4155550134». Desk: «PHONE_NUMBER:555 0134»",
+    "Text me on my new «PHONE_NUMBER:4155550134», and text me about parcel 4155550199.",
     "I called on 2024-05-27 about 1200.50 and order 112-1234567-1234567 at 14:30:00 +0200.",
     "Order number 4155550134, ISBN 978-3-16-148410-0, 1 299 000 km, 2019-2024, 37.7749, -122.4194",
     "«IP_ADDRESS:203.0.113.9»:8080 «IP_ADDRESS:2001:db8::1» 127.0.0.1 a[1::2] v 1.2.3.4 Chrome/120.0.0.0",

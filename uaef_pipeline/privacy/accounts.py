@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _MAJOR_CARD = re.compile(r"4\d{15}|(?:5[1-5]|2[2-7]|35|6\d)\d{14}|3[47]\d{13}")
 _OTHER_CARD = re.compile(
     r"4\d{12}|4\d{18}|3(?:0[0-5]|[689]\d)\d{11}|(?:2131|1800)\d{11}|(?:35|6\d)\d{15,17}|5[06-8]\d{14}"
-    r"|(?:5018|5020|5038|5893|6304|6759|676[1-3])\d{8,15}"
+    r"|(?:0604|5018|5020|5038|5[6-8]\d\d|6304|6390|6759|676[1-3])\d{8,15}"
 )
 _CARD = Cue(r"(?:cards?|cc|visa|master ?card|amex|maestro|credit|debit)(?![a-z])", reach=60)
 _CARD_NUMBER = Cue(r"(?:card|cc)(?:[ _]?(?:number|no))?(?: is)?[^a-z0-9]{0,6}$", reach=24)

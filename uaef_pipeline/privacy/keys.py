@@ -35,7 +35,8 @@ _KEYS = [
     (kind, re.compile(rf"{_NOT_POSTAL}(?:.*_)?(?:{names})(?:e?s)?(?:_?[0-9])?")) for kind, names in _KIND_BY_KEY.items()
 ]
 _STEMS = (
-    r"[a-z_ -]name|name[_.]|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born|geburts|street|addr"
+    r"[a-z_ -]name|name[_.]|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born"
+    "|geburts|street|addr"
     "|card|cc|pan|iban|ssn|social|licen|account|pass|national|tax|pwd|secret|key|authorization|token|cookie|cv|otp|pin"
 )
 _KEY_CHARACTERS = r"[A-Za-z0-9_.-]"

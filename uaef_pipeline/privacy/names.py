@@ -26,7 +26,9 @@ _ADDRESSED = re.compile(
     r"|regards|sincerely|signed|wife|husband|son|daughter|friend|brother|sister|mother|father|colleague|ms\.),?\s{1,2}\Z"
 )
 _NAMED = re.compile(r"(?i)\b(?:(?:calls?|called|named) (?:me|him|her)|dear|hi|hello|i'm|i am),? \Z")
-_AT_A_PLACE = re.compile(r"(?i)(?:\b(?:in|near|at|via)|(?:city|state|country|origin|destination|location)\W{1,5}) ?\Z")
+_AT_A_PLACE = re.compile(
+    r"(?i)(?:\b(?:in|near|at|via)|(?-i:\b[A-Z]{3} \()|(?:city|state|country|origin|destination|location)\W{1,5}) ?\Z"
+)
 _BEFORE_A_THING = re.compile(r"(?i:\b(?:the|an?|in|at|on|my|your|our|use|using)) \Z|\b[A-Z][a-z]+ \Z")
 _ON_A_ROUTE = re.compile(r"(?i)\b(?:to|from|for|of) \Z")
 _PLACE_CODE = re.compile(r" \([A-Z]{3}\)|, [A-Z]{2}\b")
@@ -204,6 +206,8 @@ def _weigh(view: View, shape: str, run: list[tuple[int, int]]) -> Doubt | bool:
         return False
     if classes == [Word.UNKNOWN] and re.search(r"[0-9] $", before) and not _ACTS.match(after):
         return False  # A unit, as in "20 Mbps".
+    if shape[start:end].isupper() and max(map(len, full)) < 4 and not (addressed or (is_given and len(full) > 1)):
+        return False  # Codes, as in "EWR-MIA".
     if _is_a_place(texts, before, after) and not addressed:
         return False
     is_greeted = addressed and is_given and not in_one_case and Word.PLAIN not in classes
@@ -254,6 +258,8 @@ def _is_a_place(texts: tuple[str, ...], before: str, after: str) -> bool:
     if lengths[-1] > 1 or class_of(texts[0]) in (Word.UNKNOWN, Word.PLAIN):
         return True
     on_a_route = texts[0] not in words.given_names and _ON_A_ROUTE.search(before)
+    onwards = re.match(r" to ([A-Z][a-z]+(?: [A-Z][a-z]+)?)", after)
+    on_a_route = on_a_route or (onwards and before.endswith("from ") and onwards[1].lower() in words.places)
     return bool(on_a_route or _AT_A_PLACE.search(before))
 
 

@@ -12,6 +12,7 @@ _WORDS = (
 )
 _BEFORE = Cue(rf"(?:{_WORDS})(?![a-z])", reach=50)
 _CLOSE_BEFORE = Cue(rf"(?:{_WORDS})(?:(?:[ _][a-z]{{1,9}}){{0,3}} (?:is|at|on|to|me)|[ _]number| no)?[^a-z0-9]{{0,6}}$")
+_IN_THE_CLAUSE = Cue(rf"(?:{_WORDS})(?: (?:me|us|at|on|to|my|our|his|her|new|old|own|registered|personal)){{1,4}} $")
 _NOT_A_PHONE_KEY = Cue(r"(?:text|messages?|calls?)[^a-z0-9 ][^a-z0-9]{0,5}$", reach=16)
 _LABEL_BEFORE = Cue(r"(?:office|home|work|desk|direct|main|[tmpf])[.:] {0,2}$", reach=10)
 _LABEL_AFTER = re.compile(r"(?i)[ (-]{1,3}(?:office|home|work|fax|mobile|cell|phone)(?![a-z])")
@@ -71,7 +72,7 @@ def _unbroken(match: Match) -> bool:
         return True
     if _CLOSE_BEFORE.precedes(match):
         return not _NOT_A_PHONE_KEY.precedes(match)
-    return _is_labelled_after(match) and not OF_A_THING.precedes(match)
+    return (_is_labelled_after(match) or _IN_THE_CLAUSE.precedes(match)) and not OF_A_THING.precedes(match)
 
 
 def _is_labelled_after(match: Match) -> bool:
