@@ -165,7 +165,7 @@ def _connect(spool: Path) -> "DuckDBPyConnection":
     config = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(spool / "sort")}
     database = duckdb.connect(config={**config, "autoinstall_known_extensions": "false"})
     # Jupyter, where the bar is off already, refuses the setting unless ipywidgets is installed.
-    if database.sql("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
+    if database.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
         database.execute("SET enable_progress_bar = false")
     return database
 
