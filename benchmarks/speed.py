@@ -147,7 +147,10 @@ def large(scratch: Path, given: argparse.Namespace) -> Lines:
 
 
 def pages(old: str, new: str) -> list[str]:
-    return ["/", f"/runs/{new}"]
+    run, pair = f"/runs/{new}", f"run={old}&run={new}"
+    tables = [f"{run}?{query}" for query in ("search=W0000123", "sort=case&page=2000", f"against={old}&sort=change")]
+    cases = [f"{run}/conversation?case=c77", f"/compare/case?{pair}&case=c77"]
+    return ["/", "/experiments/cases", run, *tables, f"/compare?{pair}", *cases]
 
 
 def growth(scratch: Path, given: argparse.Namespace) -> Lines:

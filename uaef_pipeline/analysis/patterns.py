@@ -11,7 +11,8 @@ import numpy as np
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.call_lineup import Fault, FaultKind, faults_in, line_up
 from uaef_pipeline.analysis.chance import Tally, beyond_chance, weigh
-from uaef_pipeline.analysis.run_reader import RunReader
+from uaef_pipeline.analysis.run_reader import Integers, RunReader
+from uaef_pipeline.analysis.summary import Floats
 from uaef_pipeline.metrics.comparable import comparable_value
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.case import Case
@@ -113,17 +114,25 @@ def patterns_between(baseline: RunReader, candidate: RunReader) -> list[FailureP
 
 def score_changes(baseline: RunReader, candidate: RunReader) -> dict[str, float]:
     """For each case of both runs, the change in its quality scores, summed over the metrics that scored it twice."""
+    shared, changes, _ = case_changes(baseline, candidate)
+    return dict(zip(map(candidate.case_ids.__getitem__, shared.tolist()), changes.tolist(), strict=True))
+
+
+def case_changes(baseline: RunReader, candidate: RunReader) -> tuple[Integers, Floats, Floats]:
+    """The same as arrays: the candidate's numbers for those cases, their sums, and how many metrics each sum has."""
     earlier = {case_id: number for number, case_id in enumerate(baseline.case_ids)}
     shared = [(earlier[case_id], number) for number, case_id in enumerate(candidate.case_ids) if case_id in earlier]
     before, after = np.array(shared, dtype=np.int64).reshape(-1, 2).T
-    changes = np.zeros(len(shared))
+    changes, counts = np.zeros(len(shared)), np.zeros(len(shared))
     for name in candidate.quality_metrics:
         old = baseline.run.scores.get(name)
         if old and old.spec.fingerprint == candidate.run.scores[name].spec.fingerprint:
             means = [reader.case_means(reader.scores(name)) for reader in (baseline, candidate)]
-            changes += np.nan_to_num(means[1][after] - means[0][before])
+            change = means[1][after] - means[0][before]
+            changes += np.nan_to_num(change)
+            counts += ~np.isnan(change)
     changes[np.abs(changes) < ROUNDING] = 0
-    return {candidate.case_ids[number]: change for number, change in zip(after.tolist(), changes.tolist(), strict=True)}
+    return after, changes, counts
 
 
 def _paired_groups(

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -61,7 +62,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
                 logging.getLogger(__name__).warning(f"Abandoned uploads could not be removed. {error}")
             await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
 
-    # Compiled now, so that the first page is as quick as the rest.
+    # Done now, so that the first page is as quick as the rest. Arrow would import pandas at its first conversion.
+    import_module("pandas")
     for template in environment().list_templates(["html"]):
         environment().get_template(template)
     sweeping = asyncio.create_task(sweep())

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from uaef_pipeline.analysis.assessment import ROUNDING
+from uaef_pipeline.analysis.patterns import case_changes
 from uaef_pipeline.analysis.run_reader import Integers, RunReader
 from uaef_pipeline.analysis.summary import Floats
 from uaef_pipeline.model.base import Model
@@ -22,6 +22,8 @@ _MOST_TRIALS = 20
 
 
 class CaseQuery(Model):
+    model_config = ConfigDict(defer_build=False)  # FastAPI needs a request's model built.
+
     search: str = Field("", max_length=500, description="Text in the case id, trace id, first question or last answer.")
     sort: Literal["score", "case", "change", "metric"] = Field(
         "score", description="`score` is the mean of a conversation's scores, performance aside."
@@ -98,24 +100,17 @@ class CaseTable:
 
     @cached_property
     def _case_ranks(self) -> Floats:
-        """With numbers in their own order, so that c9 comes before c10."""
-        padded = pc.replace_substring_regex(pa.array(self.reader.case_ids), r"\d+", "0" * 20 + r"\0")
-        keys = pc.replace_substring_regex(padded, r"0*(\d{20})", r"\1")
-        return np.asarray(pc.rank(keys).to_numpy()[self.reader.case_numbers], dtype=np.float64)
+        """With a final number in its own order, so that c9 comes before c10."""
+        ids = pa.array(self.reader.case_ids)
+        keys = pa.table({"stem": pc.ascii_rtrim(ids, "0123456789"), "length": pc.binary_length(ids), "id": ids})
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+        return np.argsort(order)[self.reader.case_numbers].astype(np.float64)
 
     def _changes(self, baseline: RunReader) -> Floats:
-        reader = self.reader
-        alike = {scores.spec.fingerprint for scores in baseline.run.scores.values()}
-        earlier = pc.index_in(pa.array(reader.case_ids), pa.array(baseline.case_ids)).fill_null(-1).to_numpy()
-        totals, counts = np.zeros(len(earlier)), np.zeros(len(earlier))
-        for name in reader.quality_metrics:
-            if reader.run.scores[name].spec.fingerprint in alike:
-                before = np.append(baseline.case_means(baseline.scores(name)), np.nan)[earlier]
-                change = reader.case_means(reader.scores(name)) - before
-                totals += np.nan_to_num(change)
-                counts += ~np.isnan(change)
-        totals[np.abs(totals) < ROUNDING] = 0
-        return (totals / np.where(counts, counts, np.nan))[reader.case_numbers]
+        shared, sums, counts = case_changes(baseline, self.reader)
+        means = np.full(len(self.reader.case_ids), np.nan)
+        means[shared] = sums / np.where(counts, counts, np.nan)
+        return means[self.reader.case_numbers]
 
     def _matching(self, text: str) -> Integers:
         if not text:

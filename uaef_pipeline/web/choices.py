@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from uaef_pipeline.api.catalog import list_metrics, list_presets
 from uaef_pipeline.api.sources import MAX_TRIALS
@@ -20,6 +20,8 @@ _RECORDED_NAME = re.compile(r"[\w -]+")
 
 
 class MetricChoices(StrictModel):
+    model_config = ConfigDict(defer_build=False)  # FastAPI needs a request's model built.
+
     preset: Short = Field("", description="With neither a preset nor metrics, the project's settings decide.")
     metrics: list[Short] = Field(default_factory=list, max_length=200, description="Added to the preset's.")
 

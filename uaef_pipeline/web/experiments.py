@@ -1,11 +1,13 @@
 """The runs grouped into experiments, with their verdicts and trends."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from uaef_pipeline.model.comparison import Comparison
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import Experiment, RunSummary
 from uaef_pipeline.reports.run_view import dimension_order
 from uaef_pipeline.stages.compare import baseline_ids
@@ -35,7 +37,8 @@ class Standing(NamedTuple):
 def standing(library: Library, run: RunSummary, members: list[RunSummary] | None, *, work_out: bool) -> Standing:
     baselines = baseline_ids(library.project, run, members)
     if baselines and work_out and run.counts.traces <= _QUICKLY_COMPARED:
-        return Standing(run, baselines, library.comparison(run, baselines))
+        with suppress(UserError):  # The Compare page says what is wrong; the runs must still be listed.
+            return Standing(run, baselines, library.comparison(run, baselines))
     return Standing(run, baselines, library.known_comparison(run, baselines))
 
 

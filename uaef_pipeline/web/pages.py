@@ -146,12 +146,14 @@ def api_page(request: Request) -> HTMLResponse:
 
 
 def _evaluation_form(state: EvaluationState, library: Library, evaluations: Evaluations) -> HTMLResponse:
-    settings = library.project.settings
+    settings, runs = library.project.settings, library.project.store.runs.summaries()
     return render(
         "evaluate",
         state=state,
         catalog=get_catalog(library),
+        used_datasets=sorted({run.dataset for run in runs if not run.day}),
         roles=list(ROLES),
+        scrubs=settings.pii.enabled,
         has_judge=bool(settings.judge or settings.decision_model),
         others=[] if state.id else evaluations.unfinished(),
         max_upload_bytes=evaluations.max_upload_bytes,

@@ -2,6 +2,8 @@
 
 const notice = document.querySelector("#notice");
 const form = document.querySelector("#evaluation");
+// Not `form.dataset`, which is the form's field of that name.
+let evaluationId = form?.getAttribute("data-id");
 
 function tell(message, tone = "bad") {
   Object.assign(notice, { textContent: message, className: tone, hidden: !message });
@@ -31,11 +33,9 @@ function act(action, control) {
     .finally(() => control && (control.disabled = false));
 }
 
-async function replaceFromServer(selector) {
-  const page = new DOMParser().parseFromString(await (await fetch(location.pathname)).text(), "text/html");
-  const fresh = page.querySelector(selector);
-  if (fresh) document.querySelector(selector).replaceChildren(...fresh.childNodes);
-  return Boolean(fresh);
+async function freshFromServer(selector) {
+  const html = await (await fetch(location.pathname)).text();
+  return new DOMParser().parseFromString(html, "text/html").querySelector(selector);
 }
 
 function choices() {
@@ -54,16 +54,16 @@ function choices() {
 
 // Returns the evaluation's address in the API. The first save creates it, and gives the page an address to reload.
 async function save(changes = {}) {
-  const { id } = form.dataset;
-  const state = await call(id ? "PUT" : "POST", id ? `/api/evaluations/${id}` : "/api/evaluations", { ...choices(), ...changes });
-  form.dataset.id = state.id;
+  const [method, path] = evaluationId ? ["PUT", `/api/evaluations/${evaluationId}`] : ["POST", "/api/evaluations"];
+  const state = await call(method, path, { ...choices(), ...changes });
+  evaluationId = state.id;
   history.replaceState(null, "", `/evaluate/${state.id}`);
-  if (!state.estimate) document.querySelector("#estimate")?.remove();
+  if (!state.estimate && !state.error) document.querySelector("#outcome").replaceChildren();
   return `/api/evaluations/${state.id}`;
 }
 
 async function upload(role, files) {
-  if (files.reduce((size, file) => size + file.size, 0) > Number(form.dataset.room)) {
+  if (files.reduce((size, file) => size + file.size, 0) > Number(form.getAttribute("data-room"))) {
     throw new Error("That is more than one evaluation may upload. Pack trace files with gzip, or use `uaef run`.");
   }
   const evaluation = await save();
@@ -78,11 +78,10 @@ async function upload(role, files) {
   tell("");
 }
 
-// Text that was typed while the server was busy stays.
+// Only the parts that the server decides, so that what was typed elsewhere in the meantime stays.
 async function redraw() {
-  const typed = [...form.querySelectorAll("input[name]:not([type=checkbox])")].map((field) => [field.name, field.value]);
-  await replaceFromServer("#evaluation");
-  for (const [name, value] of typed) form.elements[name].value = value;
+  const fresh = await freshFromServer("#evaluation");
+  for (const part of form.querySelectorAll("[data-redrawn]")) part.replaceWith(fresh.querySelector(`#${part.id}`));
 }
 
 form?.addEventListener("change", ({ target }) => {
@@ -98,9 +97,15 @@ form?.addEventListener("change", ({ target }) => {
   }
 });
 
+// Enter in a column's field reads the dataset again, and starts nothing.
+form?.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.target.matches("input[data-column]")) return;
+  event.preventDefault();
+  act(() => save().then(redraw));
+});
+
 form?.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (document.activeElement.dataset.column) return act(() => save().then(redraw));
   act(async () => {
     await call("POST", `${await save()}/${event.submitter.value}`);
     location.reload();
@@ -117,13 +122,14 @@ document.addEventListener("click", ({ target }) => {
 
 notice.addEventListener("click", () => tell(""));
 document.querySelector("[data-submit-on-change]")?.addEventListener("change", ({ currentTarget }) => currentTarget.submit());
-document.querySelector("#start .problem, #estimate")?.scrollIntoView({ block: "center" });
+document.querySelector("#outcome > *")?.scrollIntoView({ block: "center" });
 
 async function follow(evaluation) {
   const { status, run_id } = await call("GET", evaluation);
   if (run_id) return location.replace(`/runs/${run_id}`);
   if (!["running", "estimating"].includes(status)) return location.reload();
-  await replaceFromServer("#activities");
+  const fresh = await freshFromServer("#activities");
+  if (fresh) document.querySelector("#activities").replaceChildren(...fresh.childNodes);
   setTimeout(() => act(() => follow(evaluation)), 700);
 }
 
