@@ -203,3 +203,8 @@ def test_listed_calls_find_their_turn_by_time_or_are_rejected():
     assert [len(turn.tool_calls) for turn in trace.turns] == [0, 1]
     _, [(_, reason)] = read(saved([conversation(messages, tool_calls=[{"name": "f"}])]))
     assert reason == "its `tool_calls` have no timestamps that tell which turn each belongs to"
+
+
+def test_traces_kept_apart_by_agent_are_refused_and_not_taken_for_turns():
+    _, rejected = read(saved([{"agent_traces": {"a": chat("Go"), "b": chat("On")}}]))
+    assert rejected == [(1, "UAEF's MultiAgentTrace is not read; give the framework's own trace")]

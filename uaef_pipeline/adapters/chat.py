@@ -117,6 +117,8 @@ def _read_messages(messages: list[Json]) -> AgentTrace:
 
 def _read_session(record: Json) -> AgentTrace:
     """UAEF keeps a session as a trace for each turn, and once more as a whole."""
+    if "agent_traces" in record:
+        raise BadRecord("UAEF's MultiAgentTrace is not read; give the framework's own trace")
     traces = [read_chat(one) for one in record["per_turn_traces"]]
     for trace in traces:
         turn = trace.turns[-1]
@@ -126,7 +128,11 @@ def _read_session(record: Json) -> AgentTrace:
     return AgentTrace(turns=[trace.turns[-1] for trace in traces], **shared | stated_fields(record))
 
 
-SESSION = Format("session", lambda record: bool(at(record, "per_turn_traces")), lambda found: _read_session(found[0]))
+SESSION = Format(
+    "session",
+    lambda record: bool(at(record, "per_turn_traces") or at(record, "agent_traces")),
+    lambda found: _read_session(found[0]),
+)
 CHAT = Format("chat", _is_chat, lambda records: read_chat(records[0]))
 MESSAGES = Format(
     "messages",
