@@ -32,6 +32,7 @@ REFERENCE = [json.loads(line) for line in Path(__file__).with_name("reference_lo
         ("The id is mei_kovacs_8020, not max_tokens_100.", ["mei_kovacs"]),
         (r'{"text": "Ask Jos\u00e9 N\u00fa\u00f1ez"}', [r"Jos\u00e9 N\u00fa\u00f1ez"]),
         ("A flight from Atlanta to Houston on May 20, in Basic Economy.", []),
+        ("i would like the bagless one with a resealable lid", []),
         ("Claude saw a ValueError in Jenkins.", []),
         ("proc = subprocess.Popen(conn)  # Popen returns True", []),
     ],

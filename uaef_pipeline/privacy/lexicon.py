@@ -47,7 +47,9 @@ def class_of(word: str) -> Word:
     words = lexicon()
     if word in words.given_names or word in words.surnames:
         return Word.AMBIGUOUS if word in words.frequent else Word.LISTED
-    stem = re.sub(r"(?<=.{5})(?:s|ed|ing)$", "", word)
+    stem = re.sub(
+        r"^(?:mis|un|re|non|pre|sub|multi)(?=.{5})|(?<=.{3})(?:less|ness|able|ful)$|(?<=.{5})(?:s|ed|ing)$", "", word
+    )
     is_english = (
         word in words.english or stem in words.frequent or (word.endswith("ing") and f"{stem}e" in words.frequent)
     )

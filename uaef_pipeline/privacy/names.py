@@ -259,8 +259,8 @@ def _is_a_place(texts: tuple[str, ...], before: str, after: str) -> bool:
         return True
     on_a_route = texts[0] not in words.given_names and _ON_A_ROUTE.search(before)
     onwards = re.match(r" to ([A-Z][a-z]+(?: [A-Z][a-z]+)?)", after)
-    on_a_route = on_a_route or (onwards and before.endswith("from ") and onwards[1].lower() in words.places)
-    return bool(on_a_route or _AT_A_PLACE.search(before))
+    starts_a_route = onwards and before.endswith("from ") and onwards[1].lower() in words.places
+    return bool(on_a_route or starts_a_route or _AT_A_PLACE.search(before))
 
 
 def _worth_asking_in_one_case(full: list[str], classes: list[Word], around: str, addressed: bool) -> bool:
