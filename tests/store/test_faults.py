@@ -42,7 +42,7 @@ def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(workspace
         assert is_whole(workspace, workspace.project.store.runs.get(expected.run_id)), stage
     run = evaluate(workspace)
     assert (run.run_id, shards_of(run)) == (expected.run_id, shards_of(expected))
-    assert workspace.json("show", run.run_id)["comparison"]["baseline"] == baseline.run_id
+    assert workspace.json("show", run.run_id)["comparison"]["baseline_label"] == "v1/parcels"
     workspace.cli("verify")
 
 
