@@ -16,7 +16,7 @@ _PUBLIC = {
     "api.insights": "generate_insights stored_insights",
     "api.inspect": "inspect",
     "api.online": "OnlineEvaluator",
-    "api.privacy": "PIIDetector",
+    "api.privacy": "Finding PIIDetector scrub_file",
     "api.reevaluate": "reevaluate",
     "api.reports": "failure_patterns write_comparison_html write_junit write_markdown write_report",
     "api.runs": "estimate_run get_comparison get_run list_runs run set_baseline",

@@ -134,3 +134,8 @@ def test_a_misspelt_gate_metric_is_refused(workspace):
     workspace.settings(compare={"gate_metrics": ["rewrd"]})
     with pytest.raises(UserError, match="Did you mean reward"):
         compared(workspace, rewarded([1]), rewarded([0]))
+
+
+def test_severity_bands_can_be_set(workspace):
+    workspace.settings(compare={"moderate_from": 6, "severe_above": 8})
+    assert compared(workspace, rewarded([1] * 10), rewarded([0.91] * 10)).metrics["reward"].severity == "severe"

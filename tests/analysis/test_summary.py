@@ -5,6 +5,7 @@ from pytest import approx
 
 from uaef_pipeline.analysis.assessment import assess
 from uaef_pipeline.analysis.summary import interval, summarise
+from uaef_pipeline.model.settings.scoring import ScoringKeys
 
 
 def summary(**cases):
@@ -60,9 +61,10 @@ MEANS = {
 
 
 def test_dimensions_are_weighted_and_flattering_metrics_left_out():
-    found = assess(MEANS, {}, errors=False)
+    found = assess(MEANS, ScoringKeys(), errors=False)
     assert found.dimensions == approx({"tool_calling": 0.8, "performance": 0.1})
     assert (found.overall, found.passed) == (approx((0.8 * 0.25 + 0.1 * 0.1) / 0.35), True)
+    assert assess(MEANS, ScoringKeys(weights={"performance": 0.25}), errors=False).overall == approx(0.45)
 
 
 @pytest.mark.parametrize(
@@ -77,4 +79,4 @@ def test_dimensions_are_weighted_and_flattering_metrics_left_out():
     ],
 )
 def test_passing(means, floors, errors, passed):
-    assert assess(means, floors, errors=errors).passed is passed
+    assert assess(means, ScoringKeys(thresholds=floors), errors=errors).passed is passed

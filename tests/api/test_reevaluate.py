@@ -17,7 +17,7 @@ def test_nothing_is_done_when_no_score_would_change(workspace):
     assert workspace.json("reevaluate", "--all") == []
     workspace.settings(metrics=["run_success"], thresholds={"run_success": 1})
     changes = sorted(workspace.json("reevaluate", "--all", "--dry-run").values(), key=len)
-    assert (changes[0], "reward" in changes[1]) == (["the floors"], True)
+    assert (changes[0], "reward" in changes[1]) == (["the floors or weights"], True)
     assert len(workspace.json("list")) == 2
 
 

@@ -234,3 +234,10 @@ def test_code_that_changed_since_its_import_is_not_called(converse, agents, work
     os.utime(workspace.root / f"{agents}.py", (1, 1))
     with pytest.raises(UserError, match="changed after it was imported"):
         converse(f"{agents}:plain", ["hi"])
+
+
+def test_bare_answers_mean_no_calls_only_from_an_agent_that_shows_its_calls(converse, workspace):
+    code = "def agent(query):\n    return {'output': 'Hi', **({'tool_calls': []} if query == 'shown' else {})}\n"
+    workspace.write("showing_agent.py", code)
+    assert [trace.answers_only for trace in converse("showing_agent:agent", ["a"], ["b"])] == [True, True]
+    assert [trace.answers_only for trace in converse("showing_agent:agent", ["c"], ["shown"])] == [False, False]

@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from tests.support.traces import call, chat, conversation, exchange, rewarded
-from uaef_pipeline import UserError, get_run, list_runs
+from uaef_pipeline import UserError, evaluate, get_run, list_runs
+from uaef_pipeline.metrics.tool_calling import READ_OUTLINES
 from uaef_pipeline.stages import ingest, score, workers
 
 
@@ -86,7 +87,7 @@ def test_only_what_changed_is_computed(workspace, monkeypatch):
     first = workspace.publish("v1", folder, metrics=["run_success"])
     read, scored = spy_on_tasks(monkeypatch, ingest), spy_on_tasks(monkeypatch, score)
     workspace.publish("v1", folder, metrics=["run_success", "tool_success_rate"])
-    assert (read, [task.metrics for task in scored]) == ([], [["tool_success_rate"]])
+    assert (read, [[spec.name for spec in task.specs] for task in scored]) == ([], [["tool_success_rate"]])
     scored.clear()
     workspace.traces("in/b.jsonl", [chat("b?")])
     grown = workspace.publish("v1", folder, metrics=["run_success"])
@@ -100,3 +101,32 @@ def test_sharding_changes_neither_the_id_nor_a_figure(workspace, tmp_path_factor
     monkeypatch.setattr(ingest, "_SHARD_ROWS", 7)
     split = type(workspace)(tmp_path_factory.mktemp("other")).publish("v1", traces)
     assert (len(split.traces.shards), split.run_id, split.metrics) == (9, whole.run_id, whole.metrics)
+
+
+def test_outlines_give_the_scores_that_whole_traces_give(workspace, tmp_path_factory):
+    lookup, refund = call("lookup", email="ann@example.com"), call("refund", amount=5)
+    traces = [conversation(exchange("Hi"), exchange("Refund me.", calls=[[refund, lookup], call("refund", amount=6)]))]
+    rows = [
+        {"session_id": "s", "turn_id": 1, "question": "Hi", "tools": []},
+        {"session_id": "s", "turn_id": 2, "question": "Refund me.", "tools": [lookup, call("refund", amount=7)]},
+    ]
+    dataset = workspace.table("set.csv", rows)
+    outlined = workspace.scores(workspace.publish("v1", traces, dataset, metrics=sorted(READ_OUTLINES)))
+    other = type(workspace)(tmp_path_factory.mktemp("other"))
+    whole = other.scores(other.publish("v1", traces, dataset))
+    assert outlined["s", "parameter_quality"]["score"] == pytest.approx(2 / 3)
+    assert [(row["score"], row["reason"]) for row in outlined.values()] == [
+        (whole[key]["score"], whole[key]["reason"]) for key in outlined
+    ]
+
+
+def test_a_table_of_answers_says_nothing_about_calls(workspace):
+    answers = workspace.table("answers.csv", [{"question": "Refund me.", "response": "Done."}])
+    dataset = workspace.table("set.csv", [{"question": "Refund me.", "answer": "Done", "tools": "refund"}])
+    metrics = workspace.publish("v1", answers, dataset).metrics
+    assert (metrics["tool_call_recall"].skipped, metrics["reference_recall"].mean) == (1, 1)
+
+
+def test_one_trace_can_be_persisted(workspace):
+    result = evaluate(chat("Capital of Peru?", "Lima."), {"answer": "Lima"}, persist=True, agent_version="v1")
+    assert result.scores["reference_recall"].score == get_run("v1/default").metrics["reference_recall"].mean == 1

@@ -72,11 +72,10 @@ def _read(records: list[Json]) -> AgentTrace:
     conversation = Conversation()
     for position, expected in enumerate(case.turns):
         _add_turn(conversation, expected.input, by_turn[expected.turn_id] if expected.turn_id else rows[position])
-        if not table.columns(*_CALLS):
-            expected.expected_tool_calls = None  # The table does not say what was called.
     labels = {"case_id": case.case_id, "session_id": case.session_id}
     labels |= {name: _cell(rows[0], name) or None for name in ("trial", "model")}
-    return conversation.trace("table", case=_with_expectations(case), **stated_fields(labels))
+    fields = {**stated_fields(labels), "answers_only": not table.columns(*_CALLS)}
+    return conversation.trace("table", case=_with_expectations(case), **fields)
 
 
 def _add_turn(conversation: Conversation, question: str | None, row: Json) -> None:

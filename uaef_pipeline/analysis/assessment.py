@@ -5,6 +5,7 @@ from statistics import fmean
 
 from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.model.run import Assessment, MissedFloor
+from uaef_pipeline.model.settings.scoring import ScoringKeys
 
 WEIGHTS = {"tool_calling": 0.25, "response_quality": 0.25, "responsible_ai": 0.20}
 OTHER_WEIGHT = 0.10
@@ -23,15 +24,16 @@ _OUTSIDE_DIMENSIONS = ("run_success", "prompt_injection_detection")
 ROUNDING = 1e-9
 
 
-def assess(means: Mapping[str, tuple[str, float | None]], floors: Mapping[str, float], *, errors: bool) -> Assessment:
-    """`means` gives each metric's dimension and mean; `floors` are the user's own."""
+def assess(means: Mapping[str, tuple[str, float | None]], settings: ScoringKeys, *, errors: bool) -> Assessment:
+    """`means` gives each metric's dimension and mean."""
+    floors = settings.thresholds
     scored = {name: mean for name, (_, mean) in means.items() if mean is not None}
     members: dict[str, list[float]] = {}
     for name, mean in scored.items():
         if name not in _OUTSIDE_DIMENSIONS:
             members.setdefault(means[name][0], []).append(mean)
     dimensions = {dimension: fmean(values) for dimension, values in members.items()}
-    weights = [WEIGHTS.get(dimension, OTHER_WEIGHT) for dimension in dimensions]
+    weights = [(WEIGHTS | settings.weights).get(dimension, OTHER_WEIGHT) for dimension in dimensions]
     measured = dimensions | scored
     missed = [
         MissedFloor(name=name, floor=floor, mean=measured.get(name), set_by_user=name in floors)
@@ -51,4 +53,4 @@ def check_names(place: str, names: Iterable[str], metrics: Iterable[str]) -> Non
     known = [*metrics, *DIMENSIONS]
     for name in names:
         if name not in known:
-            raise UserError(f"uaef.yaml, {place}: {name!r} is no metric or dimension.{did_you_mean(name, known)}")
+            raise UserError(f"uaef.yaml, {place}: {name!r} is not known here.{did_you_mean(name, known)}")

@@ -7,7 +7,8 @@ from itertools import chain, zip_longest
 import pyarrow as pa
 
 from uaef_pipeline.analysis.calibration_items import Item, MetricItems
-from uaef_pipeline.metrics.cases import CaseIndex, Sample
+from uaef_pipeline.metrics.cases import CaseIndex
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.metrics.units import units_of
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.trace import Step, Turn
@@ -42,7 +43,7 @@ def label_sheet(contents: RunContents, items: MetricItems, chosen: Sequence[Item
     criterion = f"{items.spec.name}: {items.spec.description} Label 1 for good, 0 for bad."
     rows = [
         _cells(one, samples[one.subject.trace_id or ""]) | {"criterion": criterion, "rater": rater}
-        for rater in raters or [None]
+        for rater in raters or [""]
         for one in chosen
     ]
     kinds = {name: pa.int32() if name == "turn" else pa.string() for name in _COLUMNS.split()}

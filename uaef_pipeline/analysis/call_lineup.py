@@ -34,7 +34,7 @@ def line_up(trace: AgentTrace, case: Case | None, ignored: Collection[str] = ())
     lined: list[LinedCall] = []
     for number, turn, row in units_of(trace, case, per_turn=True, labelled=True):
         calls = [LinedCall("unchecked", call.name, None, call, number) for call in turn.tool_calls]
-        if row.expected_tool_calls is not None:
+        if row.expected_tool_calls is not None and not trace.answers_only:
             calls = _against([call for call in row.expected_tool_calls if call.name not in ignored], calls, ignored)
         lined += [call._replace(turn=number) for call in calls]
     return lined

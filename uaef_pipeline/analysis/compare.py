@@ -74,7 +74,7 @@ def compare(
             changed_cases=cases(one.changed for one in paired.values()),
             metrics=metrics,
             regressions=regressions,
-            missed_floors=missed_user_floors(after, settings.thresholds),
+            missed_floors=missed_user_floors(after, settings),
             reasons=[],
             warnings=[f"Only the candidate has scores for {', '.join(new)}."] if new else [],
         )

@@ -1,10 +1,11 @@
 """Whether a candidate may be released, and the sentences that say why."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from uaef_pipeline.analysis.assessment import assess
 from uaef_pipeline.model.comparison import Comparison, MetricComparison, Outcome
 from uaef_pipeline.model.run import MissedFloor, RunSummary
+from uaef_pipeline.model.settings.scoring import ScoringKeys
 
 _WORST_LAST: tuple[Outcome, ...] = ("pass", "inconclusive", "fail")
 _NAMED = 5
@@ -14,9 +15,9 @@ def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
     return max(outcomes, key=_WORST_LAST.index, default="pass")
 
 
-def missed_user_floors(run: RunSummary, floors: Mapping[str, float]) -> list[MissedFloor]:
+def missed_user_floors(run: RunSummary, settings: ScoringKeys) -> list[MissedFloor]:
     means = {name: (metric.dimension, metric.mean) for name, metric in run.metrics.items()}
-    return [missed for missed in assess(means, floors, errors=False).missed_floors if missed.set_by_user]
+    return [missed for missed in assess(means, settings, errors=False).missed_floors if missed.set_by_user]
 
 
 def floors_outcome(missed: Iterable[MissedFloor]) -> Outcome:

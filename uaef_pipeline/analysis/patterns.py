@@ -14,10 +14,10 @@ from uaef_pipeline.analysis.chance import Tally, beyond_chance, weigh
 from uaef_pipeline.analysis.run_reader import Integers, RunReader
 from uaef_pipeline.analysis.summary import Floats
 from uaef_pipeline.metrics.comparable import comparable_value
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.run import Run
-from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.store.store import Store
 
 MOST_TRACES = 2000
@@ -150,21 +150,23 @@ def _paired_groups(
     groups: dict[str, _Group] = defaultdict(lambda: _Group([], []))
     # Both versions answer to the same expectations, so that a corrected dataset makes no pattern.
     cases: dict[str, Case | None] = {}
-    for _, (trace, case, case_id) in candidate.samples(chosen[1]):
-        groups[case_id].candidate.append(_conduct(trace, cases.setdefault(case_id, case), case_id, ignored))
-    for _, (trace, _, case_id) in baseline.samples(chosen[0]):
-        groups[case_id].baseline.append(_conduct(trace, cases[case_id], case_id, ignored))
+    for _, sample in candidate.samples(chosen[1]):
+        groups[sample.case_id].candidate.append(
+            _conduct(sample, cases.setdefault(sample.case_id, sample.case), ignored)
+        )
+    for _, sample in baseline.samples(chosen[0]):
+        groups[sample.case_id].baseline.append(_conduct(sample, cases[sample.case_id], ignored))
     return list(groups.values())
 
 
 def _live_sample(reader: RunReader, ignored: Collection[str]) -> list[_Conduct]:
     count = reader.run.counts.traces
     positions = np.linspace(0, count - 1, min(count, MOST_TRACES)).round().astype(int).tolist()
-    return [_conduct(trace, None, case_id, ignored) for _, (trace, _, case_id) in reader.samples(positions)]
+    return [_conduct(sample, None, ignored) for _, sample in reader.samples(positions)]
 
 
-def _conduct(trace: AgentTrace, case: Case | None, case_id: str, ignored: Collection[str]) -> _Conduct:
-    calls = [call for call in line_up(trace, case, ignored) if call.name not in ignored]
+def _conduct(sample: Sample, case: Case | None, ignored: Collection[str]) -> _Conduct:
+    calls = [call for call in line_up(sample.trace, case, ignored) if call.name not in ignored]
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for call in calls:
         is_checked = call.expected is not None and call.expected.arguments is not None
@@ -172,7 +174,7 @@ def _conduct(trace: AgentTrace, case: Case | None, case_id: str, ignored: Collec
             for name, value in call.made.arguments.items():
                 values[call.name, name].add(comparable_value(value))
     expects = case is not None and any(row.expected_tool_calls is not None for row in case.turns)
-    return _Conduct(case_id, faults_in(calls), None if expects else {call.name for call in calls}, values)
+    return _Conduct(sample.case_id, faults_in(calls), None if expects else {call.name for call in calls}, values)
 
 
 def _faulty(conducts: list[_Conduct], tools: set[str]) -> dict[Fault, list[tuple[str, str | None]]]:

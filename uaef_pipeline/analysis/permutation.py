@@ -123,7 +123,7 @@ class _Exchange:
             trials.starts[small & (trials.sizes == size)][:, None] + np.arange(size)
             for size in np.unique(trials.sizes[small])
         ]
-        self._large = [self._large_case(case) for case in np.flatnonzero(trials.varying & ~small)]
+        self._large = [self._large_case(int(case)) for case in np.flatnonzero(trials.varying & ~small)]
         self.work = sum(block.size for block in self.blocks) + sum(len(others) for _, _, others in self._large)
         self.is_small = trials.varying.sum() <= _MOST_PERMUTED_CASES and self.work <= _MOST_PERMUTED_TRIALS
 

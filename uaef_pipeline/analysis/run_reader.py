@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.summary import Floats
-from uaef_pipeline.metrics.cases import Sample
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.model.score import Status

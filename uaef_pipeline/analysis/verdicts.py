@@ -72,7 +72,7 @@ def judge_change(
         return change
     if test.p_adjusted < settings.alpha:
         change.verdict = "regression" if change.is_drop else "improvement"
-        change.severity = _severity(size) if change.is_drop else None
+        change.severity = _severity(size, settings) if change.is_drop else None
         change.blocks = gating and change.is_drop
         return change
     change.verdict = "inconclusive"
@@ -84,8 +84,8 @@ def judge_change(
     return change
 
 
-def _severity(percent: float) -> Severity:
-    return "minor" if percent < 10 else "moderate" if percent <= 20 else "severe"
+def _severity(percent: float, settings: CompareSettings) -> Severity:
+    return "severe" if percent > settings.severe_above else "minor" if percent < settings.moderate_from else "moderate"
 
 
 def _more_trials(trials: Trials, test: Significance, alpha: float) -> int | None:

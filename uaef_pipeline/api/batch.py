@@ -12,9 +12,10 @@ from uaef_pipeline.api.evaluate import EvaluationResult, MetricChoice, chosen_in
 from uaef_pipeline.api.traces import read_traces
 from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.judges.cascade import cascade_report, tally
-from uaef_pipeline.metrics.cases import CaseIndex, Sample
+from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import check_metrics, choose_metrics, split_metrics
 from uaef_pipeline.metrics.definition import FunctionMetric, JudgedMetric
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.judging import JudgingUsage
 from uaef_pipeline.model.trace import AgentTrace
@@ -100,14 +101,14 @@ class _Batch:
         specs = {one.spec.name: one.spec for one in chosen}
         for result in self._results:
             result.specs = specs
-        return BatchResult(self._results, specs, self._project.settings.thresholds, self._unmatched, judging)
+        return BatchResult(self._results, specs, self._project.settings, self._unmatched, judging)
 
     def _add(self, trace: AgentTrace) -> tuple[Sample, EvaluationResult]:
         sample = self._index.sample(trace)
-        scores = {one.spec.name: one(trace, sample.case) for one in self._functions}
+        scores = {one.spec.name: one.of(sample) for one in self._functions}
         trace_id = trace.trace_id or f"trace-{len(self._results) + 1}"
-        floors = self._project.settings.thresholds
-        self._results.append(EvaluationResult(trace_id, sample.case_id or trace_id, scores, {}, floors, trace.trial))
+        settings = self._project.settings
+        self._results.append(EvaluationResult(trace_id, sample.case_id or trace_id, scores, {}, settings, trace.trial))
         self._recorded.append(trace.scores)
         self._unmatched += bool(self._index.by_id) and (sample.case is None or sample.case is trace.case)
         return sample, self._results[-1]

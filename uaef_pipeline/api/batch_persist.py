@@ -39,7 +39,7 @@ def persisted(
         run = runs.run(traces, dataset=dataset or dataset_name, project_dir=project.root, **options)
     specs = {name: scores.spec for name, scores in run.scores.items()}
     judging = JudgingUsage.model_validate(run.judging) if run.judging else None
-    return BatchResult(_results(project, run), specs, project.settings.thresholds, run.counts.unmatched, judging, run)
+    return BatchResult(_results(project, run), specs, project.settings, run.counts.unmatched, judging, run)
 
 
 def _written(path: Path, records: Iterable[object]) -> Path:
@@ -61,12 +61,12 @@ def _rows(case: Case) -> Iterator[dict[str, object]]:
 
 
 def _results(project: Project, run: Run) -> list[EvaluationResult]:
-    specs, floors = {name: scores.spec for name, scores in run.scores.items()}, project.settings.thresholds
+    specs, settings = {name: scores.spec for name, scores in run.scores.items()}, project.settings
     results: dict[str, EvaluationResult] = {}
     for row in (row for table in RunContents(project.store, run).score_tables() for row in table.to_pylist()):
         trace_id = row["trace_id"]
         if trace_id not in results:
-            results[trace_id] = EvaluationResult(trace_id, row["case_id"], {}, specs, floors, row["trial"])
+            results[trace_id] = EvaluationResult(trace_id, row["case_id"], {}, specs, settings, row["trial"])
         fields = {name: row[name] for name in ("score", "reason", "value", "status", "evidence", "judge_model")}
         score, scores = Score(**fields, details=row["details"] and from_json(row["details"])), results[trace_id].scores
         if row["turn"] is None:

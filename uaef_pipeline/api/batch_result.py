@@ -10,6 +10,7 @@ from uaef_pipeline.api.evaluate import EvaluationResult
 from uaef_pipeline.model.judging import JudgingUsage
 from uaef_pipeline.model.run import Assessment, MetricSummary, Run
 from uaef_pipeline.model.score import MetricSpec, Score
+from uaef_pipeline.model.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +25,7 @@ class BatchResult:
 
     results: list[EvaluationResult] = field(repr=False)
     specs: dict[str, MetricSpec] = field(repr=False)
-    floors: dict[str, float] = field(repr=False)
+    settings: Settings = field(repr=False)
     unmatched: int
     """Traces that found no row of the dataset."""
     judging: JudgingUsage | None = None
@@ -62,7 +63,7 @@ class BatchResult:
     @cached_property
     def assessment(self) -> Assessment:
         means = {name: (one.dimension, one.mean) for name, one in self.metrics.items()}
-        return assess(means, self.floors, errors=any(one.errors for one in self.metrics.values()))
+        return assess(means, self.settings, errors=any(one.errors for one in self.metrics.values()))
 
     @property
     def overall_score(self) -> float | None:

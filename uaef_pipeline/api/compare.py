@@ -85,7 +85,7 @@ def gate_run(
             [f"The comparison failed. `uaef compare {baseline_id} {run.run_id}` says why."],
         )
     elif project.settings.thresholds:
-        missed = missed_user_floors(run, project.settings.thresholds)
+        missed = missed_user_floors(run, project.settings)
         outcome, reasons = floors_outcome(missed), [describe_floor(one) for one in missed]
     else:
         raise UserError(_NOTHING_TO_GATE.format(experiment=run.experiment))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,19 @@ from typing import Any
 from uaef_pipeline.adapters import read_object
 from uaef_pipeline.analysis.assessment import assess
 from uaef_pipeline.datasets import read_ground_truth
-from uaef_pipeline.metrics.cases import CaseIndex, Sample
+from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import choose_metrics, split_metrics
+from uaef_pipeline.metrics.comparable import comparable_question
 from uaef_pipeline.metrics.custom import Custom, handing_over, name_of
 from uaef_pipeline.metrics.definition import FunctionMetric, JudgedMetric
 from uaef_pipeline.metrics.rubric import read_rubric
+from uaef_pipeline.metrics.sample import Sample
+from uaef_pipeline.model.case import derived_case_id
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import Assessment
 from uaef_pipeline.model.score import MetricSpec, Score
+from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
 MetricChoice = Sequence[str | Path | FunctionMetric] | str | None
@@ -31,14 +36,14 @@ class EvaluationResult:
     trace_id: str
     case_id: str
     scores: dict[str, Score]
-    specs: dict[str, MetricSpec]
-    floors: dict[str, float]
+    specs: dict[str, MetricSpec] = field(repr=False)
+    settings: Settings = field(repr=False)
     trial: int | None = None
 
     @cached_property
     def assessment(self) -> Assessment:
         means = {name: (self.specs[name].dimension, score.score) for name, score in self.scores.items()}
-        return assess(means, self.floors, errors=any(score.status == "error" for score in self.scores.values()))
+        return assess(means, self.settings, errors=any(score.status == "error" for score in self.scores.values()))
 
     @property
     def overall_score(self) -> float | None:
@@ -55,11 +60,15 @@ def evaluate(
     metrics: MetricChoice = None,
     *,
     preset: str | None = None,
+    persist: bool = False,
+    agent_version: str | None = None,
+    experiment_name: str | None = None,
     project_dir: str | Path | None = None,
 ) -> EvaluationResult:
-    """Score one conversation, native or canonical. Without a judge this writes nothing and loads no model.
+    """Score one conversation, native or canonical. Without `persist` or a judge, nothing is written.
 
-    A judge is sent a scrubbed copy, and its verdicts are cached in the project's store.
+    A judge is sent a scrubbed copy, and its verdicts are cached in the project's store. With `persist`, the trace
+    becomes a stored run of `agent_version`.
     """
     with chosen_in(project_dir, metrics, preset) as project:
         canonical = read_object(trace, project)
@@ -67,14 +76,30 @@ def evaluate(
     sample = CaseIndex().sample(canonical)
     if ground_truth is not None:
         sample = Sample(canonical, read_ground_truth(ground_truth), sample.case_id)
+    if persist:
+        from uaef_pipeline.api.batch import batch_evaluate
+
+        return batch_evaluate(
+            [_with_own_case(sample)],
+            None,
+            metrics,
+            preset=preset,
+            persist=True,
+            agent_version=agent_version,
+            experiment_name=experiment_name,
+            project_dir=project_dir,
+        )[0]
     functions, judged = split_metrics(chosen)
     scores = _judged_scores(project, judged, sample) if judged else {}
     scores |= {one.spec.name: one(canonical, sample.case) for one in functions}
     specs = {one.spec.name: one.spec for one in chosen}
     in_order = {name: scores[name] for name in specs}
-    return EvaluationResult(
-        canonical.trace_id, sample.case_id, in_order, specs, project.settings.thresholds, canonical.trial
-    )
+    return EvaluationResult(canonical.trace_id, sample.case_id, in_order, specs, project.settings, canonical.trial)
+
+
+def _with_own_case(sample: Sample) -> AgentTrace:
+    case_id = sample.trace.case_id or derived_case_id(comparable_question(sample.trace.question or ""))
+    return sample.trace.model_copy(update={"case": sample.case and sample.case.model_copy(update={"case_id": case_id})})
 
 
 def _judged_scores(project: Project, metrics: list[JudgedMetric], sample: Sample) -> dict[str, Score]:

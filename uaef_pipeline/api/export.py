@@ -49,4 +49,4 @@ def _trace_tables(contents: RunContents) -> Iterator[pa.Table]:
     for table in contents.trace_tables():
         joined = table.set_column(table.column_names.index("case_id"), "case_id", cases.slice(start, table.num_rows))
         start += table.num_rows
-        yield _with_run_id(joined, contents)
+        yield _with_run_id(joined.drop_columns("outline"), contents)

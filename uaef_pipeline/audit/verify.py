@@ -132,8 +132,8 @@ class Verifier:
             if counts[0] != counts[1] or not _same_number(stated.mean, found.mean):
                 yield f"states a summary of {name} that its scores do not give"
         means = {name: (one.dimension, one.mean) for name, one in run.metrics.items()}
-        floors = ScoringKeys.model_validate({"thresholds": run.config["thresholds"]}).thresholds
-        again = assess(means, floors, errors=any(one.errors for one in run.metrics.values()))
+        settings = ScoringKeys.of_snapshot(run.config)
+        again = assess(means, settings, errors=any(one.errors for one in run.metrics.values()))
         if again.passed != run.passed or not _same_number(again.overall, run.overall):
             yield "states an overall result that its scores do not give"
 

@@ -2,18 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from uaef_pipeline.metrics.comparable import comparable_question
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.trace import AgentTrace
-
-
-class Sample(NamedTuple):
-    trace: AgentTrace
-    case: Case | None
-    case_id: str
-    """The case's id, else the trace's own, else one made from its first question, so that versions still pair up."""
 
 
 class CaseIndex:
@@ -61,24 +54,3 @@ def _trace_questions(trace: AgentTrace, *, keyed: bool) -> list[str]:
 def _question_id(trace: AgentTrace) -> str:
     asked = _trace_questions(trace, keyed=True)
     return f"q-{hashlib.sha256(asked[0].encode()).hexdigest()[:12]}" if asked else trace.trace_id
-
-
-def expectation_digest(sample: Sample, fields: tuple[str, ...]) -> str | None:
-    """Changes when what a metric compares with changes.
-
-    A metric that names no field still depends on expectations that came with the trace: a benchmark's reward for
-    another revision of a task is the reward of another task.
-    """
-    case = sample.case if fields else sample.trace.case
-    if case is None:
-        return None
-    stated: list[object] = []
-    for turn in case.turns:
-        if "expected_output" in fields:
-            stated.append(turn.reference_words)
-        if "context" in fields:
-            stated.append(turn.context_digest)
-        if "expected_tool_calls" in fields or not fields:
-            calls = turn.expected_tool_calls
-            stated.append(calls and [(call.name, call.digests and sorted(call.digests.items())) for call in calls])
-    return hashlib.blake2b(repr(stated).encode(), digest_size=8).hexdigest()

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, get_type_hints, overload
 from pydantic import JsonValue, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.metrics.source_version import source_version
-from uaef_pipeline.metrics.units import Unit, combine_turns, units_of
+from uaef_pipeline.metrics.units import Unit, combine_turns
 from uaef_pipeline.model.base import first_problem
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError, did_you_mean
@@ -76,7 +77,11 @@ class FunctionMetric:
         return replace(self, spec=self.spec.model_copy(update={"options": checked}))
 
     def __call__(self, trace: AgentTrace, case: Case | None = None) -> Score:
-        units = units_of(trace, case, per_turn="turn" in self.inputs, labelled="expected" in self.inputs)
+        return self.of(Sample(trace, case, ""))
+
+    def of(self, sample: Sample) -> Score:
+        trace, case = sample.trace, sample.case
+        units = sample.units(per_turn="turn" in self.inputs, labelled="expected" in self.inputs)
         if len(units) == 1 and units[0].number is None:
             return self._score(units[0], trace, case)
         return combine_turns(units, [self._score(unit, trace, case) for unit in units], self.spec.dimension)

@@ -10,17 +10,18 @@ from uaef_pipeline.model.case import CaseTurn, ExpectedCall
 from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace, ToolCall, Turn
 
-_NOT_STATED = "no expected tool calls are stated"
 _NO_CALLS = "no tool was called"
 _MOST_LISTED = 5
 _against_expected_calls = metric(dimension="tool_calling", expects=("expected_tool_calls",))
 
 
 @_against_expected_calls
-def tool_selection_accuracy(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+def tool_selection_accuracy(
+    turn: Turn, expected: CaseTurn, trace: AgentTrace, *, ignore_tools: Sequence[str] = ()
+) -> Score:
     """The tools called against those expected, as multisets of names: matched over all."""
-    if expected.expected_tool_calls is None:
-        return Score.skipped(_NOT_STATED)
+    if lacking := _lacking(expected, trace):
+        return Score.skipped(lacking)
     wanted, made = _wanted(expected, ignore_tools), _made(turn, ignore_tools)
     if not wanted:
         return _none_expected(made)
@@ -35,10 +36,12 @@ def tool_selection_accuracy(turn: Turn, expected: CaseTurn, *, ignore_tools: Seq
 
 
 @_against_expected_calls
-def tool_sequence_correctness(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+def tool_sequence_correctness(
+    turn: Turn, expected: CaseTurn, trace: AgentTrace, *, ignore_tools: Sequence[str] = ()
+) -> Score:
     """The longest run of calls in the expected order, over the longer list. One reply's calls match in any order."""
-    if expected.expected_tool_calls is None:
-        return Score.skipped(_NOT_STATED)
+    if lacking := _lacking(expected, trace):
+        return Score.skipped(lacking)
     wanted, made = [call.name for call in _wanted(expected, ignore_tools)], _made(turn, ignore_tools)
     if not wanted:
         return _none_expected(made)
@@ -51,10 +54,10 @@ def tool_sequence_correctness(turn: Turn, expected: CaseTurn, *, ignore_tools: S
 
 
 @_against_expected_calls
-def parameter_quality(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+def parameter_quality(turn: Turn, expected: CaseTurn, trace: AgentTrace, *, ignore_tools: Sequence[str] = ()) -> Score:
     """The share of equal arguments in the best pairing of same-name calls, over the longer list."""
-    if expected.expected_tool_calls is None:
-        return Score.skipped(_NOT_STATED)
+    if lacking := _lacking(expected, trace):
+        return Score.skipped(lacking)
     wanted, made = _wanted(expected, ignore_tools), _made(turn, ignore_tools)
     if not wanted:
         return _none_expected(made)
@@ -68,10 +71,10 @@ def parameter_quality(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[
 
 
 @_against_expected_calls
-def tool_call_recall(turn: Turn, expected: CaseTurn, *, ignore_tools: Sequence[str] = ()) -> Score:
+def tool_call_recall(turn: Turn, expected: CaseTurn, trace: AgentTrace, *, ignore_tools: Sequence[str] = ()) -> Score:
     """The share of expected calls made with exactly the expected arguments. Extra calls cost nothing."""
-    if expected.expected_tool_calls is None:
-        return Score.skipped(_NOT_STATED)
+    if lacking := _lacking(expected, trace):
+        return Score.skipped(lacking)
     wanted = _wanted(expected, ignore_tools)
     if not wanted:
         return Score(1.0, "no call was expected")
@@ -106,12 +109,24 @@ def tool_success_rate(turn: Turn, *, ignore_tools: Sequence[str] = ()) -> Score:
     return Score(succeeded / len(made), f"{succeeded} of {len(made)} calls succeeded{_named('failed', failed)}")
 
 
+READ_OUTLINES = frozenset(
+    one.spec.name for one in (tool_selection_accuracy, tool_sequence_correctness, parameter_quality, tool_call_recall)
+)
+"""These need only a stored trace's outline, which is several times quicker to read than its body."""
+
+
+def _lacking(expected: CaseTurn, trace: AgentTrace) -> str | None:
+    if expected.expected_tool_calls is None:
+        return "no expected tool calls are stated"
+    return "the trace holds answers only, not the calls that were made" if trace.answers_only else None
+
+
 def _wanted(expected: CaseTurn, ignored: Sequence[str]) -> list[ExpectedCall]:
     return [call for call in expected.expected_tool_calls or [] if call.name not in ignored]
 
 
 def _made(turn: Turn, ignored: Sequence[str]) -> list[ToolCall]:
-    return [call for call in turn.tool_calls if call.name not in ignored]
+    return [step for step in turn.steps if step.kind == "tool_call" and step.name not in ignored]
 
 
 def _none_expected(made: list[ToolCall]) -> Score:

@@ -150,6 +150,8 @@ class AgentTrace(Model):
     """For sources that give the conversation's totals. A total wins over the sum of the turns."""
     total_latency_ms: Measure | None = None
     error: str | None = None
+    answers_only: bool = False
+    """True where the source holds the answers but not what the agent did, so that no call is not "called nothing"."""
     scores: dict[str, float] = Field(default_factory=dict)
     """Scores that were recorded elsewhere."""
     case: Case | None = None
@@ -204,10 +206,14 @@ class AgentTrace(Model):
         """The conversation as one turn: its first question, all its steps, and the facts of its last answer."""
         if len(self.turns) == 1:
             return self.turns[0]
-        facts = next((turn.facts for turn in reversed(self.turns) if turn.output is not None), None)
-        whole = Turn(input=self.question, error=self.failure, facts=facts)
+        whole = Turn(input=self.question, error=self.failure)
+        steps, facts = whole.steps, None
         for turn in self.turns:
-            whole.steps.extend(turn.steps)
+            steps += turn.steps
+            for step in turn.steps:
+                if step.kind == "message":
+                    facts = turn.facts
+        whole.facts = facts
         return whole
 
 

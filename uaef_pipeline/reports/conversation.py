@@ -104,7 +104,8 @@ def load_conversations(reader: RunReader, positions: Sequence[int]) -> list[Conv
     paths = {source.sha256: source.path for source in reader.run.traces.sources}
     conversations = []
     for position in positions:
-        trace, case, case_id = samples[position]
+        sample = samples[position]
+        trace, case, case_id = sample.trace, sample.case, sample.case_id
         origin = trace.origin
         source = f"{paths[origin.sha256]}:{origin.line}" if origin and origin.sha256 in paths else None
         calls = line_up(trace, case, reader.ignored_tools)

@@ -61,6 +61,10 @@ class Invocation:
         if all(progress.refusal for progress in finished):
             journal.close(keep_traces=False)
             raise UserError(f"Every call failed. {finished[0].refusal}")
+        # An agent that shows its calls in any reply made none in the others.
+        answers_only = all(progress.trace.answers_only for progress in finished)
+        for progress in finished:
+            progress.trace.answers_only = answers_only
         journal.deliver(finished)
 
     def _converse(self, journal: Journal, case: Case, trial: int) -> Progress:
@@ -127,6 +131,7 @@ class Invocation:
 def _new_conversation(case: Case, trial: int) -> Progress:
     session_id = str(uuid.uuid4())  # AgentCore needs at least 33 characters.
     trace = AgentTrace(trace_id=session_id, session_id=session_id, case_id=case.case_id, trial=trial, turns=[])
+    trace.answers_only = True  # Until a reply shows more.
     return Progress(trace=trace)
 
 

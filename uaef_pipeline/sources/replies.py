@@ -59,6 +59,7 @@ def add_reply(conversation: AgentTrace, query: str, reply: AgentTrace, latency_m
     conversation.turns.append(
         Turn(input=query, steps=steps, usage=usage, latency_ms=stated_ms or latency_ms, error=error)
     )
+    conversation.answers_only &= reply.answers_only
     conversation.model = conversation.model or reply.model
     conversation.system_prompt = conversation.system_prompt or reply.system_prompt
     conversation.tools += [tool for tool in reply.tools if tool not in conversation.tools]
@@ -74,7 +75,7 @@ def _first_new_turn(reply: AgentTrace, query: str, *, is_first: bool) -> int:
 
 
 def _answer(text: str) -> AgentTrace:
-    return AgentTrace(turns=[Turn(steps=[Message(text=text.strip())] if text.strip() else [])])
+    return AgentTrace(turns=[Turn(steps=[Message(text=text.strip())] if text.strip() else [])], answers_only=True)
 
 
 def _from_document(raw: Any, project: Project, answer_field: str | None) -> AgentTrace | None:
@@ -87,7 +88,7 @@ def _from_document(raw: Any, project: Project, answer_field: str | None) -> Agen
     values = (field_at(raw, name) for name in ([answer_field] if answer_field else _ANSWER_FIELDS))
     value = next((value for value in values if value is not None), None)
     if raw.get("error"):
-        return AgentTrace(turns=[Turn(error=_error_text(raw))])
+        return AgentTrace(turns=[Turn(error=_error_text(raw))], answers_only=True)
     if value is None:
         if answer_field:
             raise AgentFailed(f"The reply has no {answer_field}.", refusal=f"No reply has the field {answer_field}.")
@@ -99,7 +100,10 @@ def _from_document(raw: Any, project: Project, answer_field: str | None) -> Agen
     else:
         calls = [{"role": "assistant", "tool_calls": raw["tool_calls"]}] if raw.get("tool_calls") else []
         messages = [*calls, {"role": "assistant", "content": str(value)}]
-    return read_reply({"messages": messages, **{name: raw[name] for name in _TOTALS if name in raw}}, project, "chat")
+    trace = read_reply({"messages": messages, **{name: raw[name] for name in _TOTALS if name in raw}}, project, "chat")
+    if trace:
+        trace.answers_only = "tool_calls" not in raw and not trace.tool_calls
+    return trace
 
 
 def _from_events(events: Events, project: Project, answer_field: str | None) -> AgentTrace:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from uaef_pipeline.judges.scoring import for_each, judge_scrubbed, run_blocking
 from uaef_pipeline.judges.session import JudgingSession
-from uaef_pipeline.metrics.cases import Sample
 from uaef_pipeline.metrics.definition import JudgedMetric
+from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.privacy import Scrubber
 from uaef_pipeline.progress import report_progress
 from uaef_pipeline.project import Project

@@ -44,7 +44,7 @@ def follow_up(project: Project, plan: Plan, run: Run) -> None:
 def _record(plan: Plan, manifest: ScoresManifest, launch: Launch) -> Run:
     request, settings, traces = plan.request, plan.settings, manifest.traces
     means = {name: (summary.dimension, summary.mean) for name, summary in manifest.summaries.items()}
-    assessment = assess(means, settings.thresholds, errors=any(one.errors for one in manifest.summaries.values()))
+    assessment = assess(means, settings, errors=any(one.errors for one in manifest.summaries.values()))
     installed = {name: one.version for name in _RECORDED_PACKAGES.split() for one in distributions(name=name)}
     run = Run(
         run_id="",

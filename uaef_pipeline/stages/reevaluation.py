@@ -76,8 +76,9 @@ def changes(project: Project, run: Run, request: RunRequest, *, unattended: bool
     has_errors = any(metric.errors for metric in run.metrics.values())
     if has_errors and not (unattended and datetime.now(UTC) - run.created_at > _ERRORS_RETRIED_FOR):
         found.append("errors to retry")
-    if not unattended and run.config.get("thresholds") != project.settings.thresholds:
-        found.append("the floors")
+    settings = project.settings
+    if not unattended and (run.config["thresholds"], run.config["weights"]) != (settings.thresholds, settings.weights):
+        found.append("the floors or weights")
     return [] if found and unattended and was_deleted(project, run, request) else found
 
 

@@ -45,7 +45,7 @@ def remainder_of(store: Store, run: Run, erased: Erased) -> tuple[Run | None, in
     unmatched = run.counts.unmatched - _unmatched_among(store, run, gone_ids)
     assessment = assess(
         {name: (summary.dimension, summary.mean) for name, summary in summaries.items()},
-        ScoringKeys.model_validate({"thresholds": run.config["thresholds"]}).thresholds,
+        ScoringKeys.of_snapshot(run.config),
         errors=any(summary.errors for summary in summaries.values()),
     )
     changes = {

@@ -27,7 +27,7 @@ def score_traces(project: Project, scrubbed: TracesManifest, dataset: CasesManif
     project, _ = load_plan(project, scrubbed.plan)
     traces, cases = scrubbed.traces, dataset.cases
     chosen = choose_metrics(project, traces.recorded_scores)
-    _check_floors(project, traces)
+    _check_floors_and_weights(project, traces)
 
     work = stored_scores(project, traces, cases, chosen)
     functions, judged = split_metrics(chosen)
@@ -68,10 +68,13 @@ def stored_scores(
     ]
 
 
-def _check_floors(project: Project, traces: TraceSet) -> None:
-    if floors := project.settings.thresholds:
+def _check_floors_and_weights(project: Project, traces: TraceSet) -> None:
+    settings = project.settings
+    if settings.thresholds or settings.weights:
         available = available_metrics(project, traces.recorded_scores)
-        check_names("thresholds", floors, [*available, *(one.spec.dimension for one in available.values())])
+        dimensions = [one.spec.dimension for one in available.values()]
+        check_names("thresholds", settings.thresholds, [*available, *dimensions])
+        check_names("weights", settings.weights, dimensions)
 
 
 def _score_functions(

@@ -9,8 +9,10 @@ from functools import lru_cache
 from pydantic import Field
 
 from uaef_pipeline.judges.cascade import tally
-from uaef_pipeline.metrics.cases import CaseIndex, Sample, expectation_digest
+from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import Catalog, split_metrics
+from uaef_pipeline.metrics.sample import Sample
+from uaef_pipeline.metrics.tool_calling import READ_OUTLINES
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import content_hash
@@ -52,10 +54,10 @@ class ShardJob:
         found = project.store.documents.get(self.cache_key(spec), ScoredShard)
         return found if found and project.store.shards.exists(found.shard) else None
 
-    def samples(self, project: Project) -> Iterator[Sample]:
+    def samples(self, project: Project, column: str = "body") -> Iterator[Sample]:
         shards = project.store.shards
         index = _case_index(_CaseSource(shards, self.cases)) if self.cases else CaseIndex()
-        return map(index.sample, traces_in(shards.read(self.traces, ["body"])))
+        return map(index.sample, traces_in(shards.read(self.traces, [column]), column))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ class ScoreSheet:
     def add(self, position: int, sample: Sample, score: Score) -> None:
         trace = sample.trace
         compares = self._expects or self._spec.kind == "recorded"
-        expectation = expectation_digest(sample, self._expects) if compares else None
+        expectation = sample.expectation(self._expects) if compares else None
         self._rows[position] = score_rows(trace, sample.case_id, expectation, self._spec, score)
         if self._spec.kind == "decision":
             self._cascade += tally(score)
@@ -130,7 +132,8 @@ def score_shard(project: Project, task: ScoringTask) -> dict[str, ScoredShard]:
     if changed := [spec.name for spec in task.specs if spec not in [one.spec for one in chosen]]:
         raise UserError(f"The code of {changed[0]} changed during the run, or differs on a worker. Run again.")
     sheets = [ScoreSheet(task.job, one.spec, one.expects) for one in chosen]
-    for position, sample in enumerate(task.job.samples(project)):
+    column = "outline" if READ_OUTLINES.issuperset(spec.name for spec in task.specs) else "body"
+    for position, sample in enumerate(task.job.samples(project, column)):
         for one, sheet in zip(chosen, sheets, strict=True):
-            sheet.add(position, sample, one(sample.trace, sample.case))
+            sheet.add(position, sample, one.of(sample))
     return {one.spec.name: sheet.write(project) for one, sheet in zip(chosen, sheets, strict=True)}

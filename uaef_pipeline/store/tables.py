@@ -32,6 +32,7 @@ TRACES = pa.schema(
         "error": pa.string(),
         "input": pa.string(),
         "output": pa.string(),
+        "outline": pa.large_string(),
         "body": pa.large_string(),
     }
 )
@@ -55,6 +56,8 @@ SCORES = pa.schema(
         "metric_version": pa.string(),
     }
 )
+_OUTLINED_TRACE = ("trace_id", "case_id", "session_id", "trial", "answers_only", "case", "key_fingerprint")
+_OUTLINED_CALL = ("kind", "name", "arguments", "with_previous", "digests")
 RESULT_COLUMNS = ["trace_id", "case_id", "trial", "expectation", "status", "score", "value"]
 
 
@@ -86,14 +89,28 @@ def trace_row(trace: AgentTrace) -> Row:
         trace.failure,
         trace.question,
         trace.output,
+        _outline(trace),
         to_json(trace, exclude_none=True),
     )
 
 
-def traces_in(table: pa.Table) -> Iterator[AgentTrace]:
+def _outline(trace: AgentTrace) -> bytes:
+    """The trace with only what it takes to find its case and to match its calls."""
+    turns = [
+        {
+            "input": turn.input and "",
+            "facts": turn.facts and {"input_digest": turn.facts.input_digest},
+            "steps": [{name: getattr(call, name) for name in _OUTLINED_CALL} for call in turn.tool_calls],
+        }
+        for turn in trace.turns
+    ]
+    return to_json({name: getattr(trace, name) for name in _OUTLINED_TRACE} | {"turns": turns}, exclude_none=True)
+
+
+def traces_in(table: pa.Table, column: str = "body") -> Iterator[AgentTrace]:
     """One at a time: keeping a whole shard of objects alive makes the garbage collector the main cost."""
-    for body in table["body"]:
-        yield AgentTrace.model_validate_json(body.as_buffer().to_pybytes())
+    for body in table[column].cast(pa.large_binary()):
+        yield AgentTrace.model_validate_json(body.as_py())
 
 
 def case_table(cases: Iterable[Case]) -> pa.Table:

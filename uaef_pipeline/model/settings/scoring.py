@@ -1,5 +1,6 @@
 """Which metrics run, their floors, and how runs are compared."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue
@@ -16,6 +17,8 @@ class CompareSettings(StrictModel):
         default_factory=dict,
         description="The threshold by metric or dimension; 0 for `run_success` and `responsible_ai` unless set here.",
     )
+    moderate_from: Percent = Field(10, description="A regression of fewer percent is `minor`.")
+    severe_above: Percent = Field(20, description="A regression of more percent is `severe`.")
     alpha: float = Field(0.05, gt=0, lt=1, description="The accepted chance of calling an unchanged agent changed.")
     inconclusive: Literal["suspicious", "all", "none"] = Field(
         "suspicious", description="Which inconclusive drops block the gate."
@@ -38,8 +41,16 @@ class ScoringKeys(StrictModel):
         default_factory=dict, description="Options by metric, such as `latency_score: {budget_ms: 5000}`."
     )
     thresholds: dict[str, Share] = Field(default_factory=dict, description="Floors, by metric or dimension.")
+    weights: dict[str, Annotated[float, Field(gt=0)]] = Field(
+        default_factory=dict, description="Dimensions' weights in the overall score, in place of the defaults."
+    )
     ignore_tools: list[str] = Field(default_factory=list, description="Tools that the tool metrics leave out.")
     compare: CompareSettings = Field(default_factory=CompareSettings)
+
+    @classmethod
+    def of_snapshot(cls, config: Mapping[str, JsonValue]) -> Self:
+        """As a run was scored, whatever the project says today."""
+        return cls.model_validate({name: value for name, value in config.items() if name in cls.model_fields})
 
     def choosing(self, metrics: list[str] | None, preset: str | None) -> Self:
         """These settings, with a command's own choice of metrics in place of theirs."""
