@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from uaef_pipeline.adapters.handoffs import TRANSFER, announced_agent, with_handoffs
-from uaef_pipeline.adapters.messages import Result, Said, read_message
-from uaef_pipeline.adapters.values import BadRecord
+from uaef_pipeline.adapters.messages import Result, Said, read_call, read_message
+from uaef_pipeline.adapters.values import BadRecord, Json
 from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Message, Reasoning, ToolCall, Turn
 
 # Where a format has no flag for a failed tool, these openings of its result count as one.
 _FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool")
+_PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "name"}
 
 
 class Conversation:
@@ -40,7 +41,24 @@ class Conversation:
 
     def read(self, messages: Iterable[Any]) -> None:
         for message in messages:
-            self.add(read_message(message))
+            if not (type(message) is dict and message.keys() <= _PLAIN_KEYS and self._add_plain(message)):
+                self.add(read_message(message))
+
+    def _add_plain(self, message: Json) -> bool:
+        """OpenAI's plain messages are most of all input, and need none of the searching that the others do."""
+        role, text = message.get("role"), message.get("content")
+        if role == "assistant" and (text is None or type(text) is str):
+            calls = message.get("tool_calls")
+            self._add_reply(
+                Said(role, text or "", [*map(read_call, calls)] if calls else (), agent=message.get("name"))
+            )
+        elif role == "user" and type(text) is str:
+            self._add_question(text)
+        elif role == "tool" and type(text) is str:
+            self._add_result(Result(message.get("tool_call_id"), text, None, message.get("name")))
+        else:
+            return False
+        return True
 
     def add(self, said: Said) -> None:
         if said.role == "assistant":
@@ -50,9 +68,12 @@ class Conversation:
         elif said.role == "system":
             self.system_prompt = self.system_prompt or said.text
         for result in said.results:
-            self._reply_has_call = False
-            if call := self.claim(result.call_id, result.name):
-                self.answer(call, result)
+            self._add_result(result)
+
+    def _add_result(self, result: Result) -> None:
+        self._reply_has_call = False
+        if call := self.claim(result.call_id, result.name):
+            self.answer(call, result)
 
     def claim(self, call_id: str | None, name: str | None, arguments: object = None) -> ToolCall | None:
         """The waiting call that a result belongs to: by id, else by name. Ids can repeat, so the latest reply wins."""

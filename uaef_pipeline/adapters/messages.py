@@ -40,7 +40,6 @@ _UNTYPED_BLOCK_KEYS = {"text", "json", "toolUse", "toolResult", "reasoningConten
 _MEDIA = ("image", "audio", "video", "document", "file")
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
 _FAILURE_FLAGS = ("status", "is_error", "isError", "error")
-_PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "name"}
 
 
 @dataclass(slots=True)
@@ -102,8 +101,6 @@ def _is_block(block: Any) -> bool:
 def read_message(raw: Any) -> Said:
     if not isinstance(raw, dict):
         return _read_shorthand(raw)
-    if raw.keys() <= _PLAIN_KEYS and (plain := _read_plain(raw)):
-        return plain
     if "role" not in raw:
         raw = _unwrapped(raw)
     label = raw.get("role") or raw.get("type")
@@ -187,19 +184,6 @@ def _unwrapped(raw: Json) -> Json:
     if "type" in raw and isinstance(raw.get("data"), dict):
         return {**raw["data"], "type": raw["type"]}
     return raw
-
-
-def _read_plain(raw: Json) -> Said | None:
-    """OpenAI's plain messages are most of all input, and need none of the searching that the others do."""
-    role, text = raw.get("role"), raw.get("content")
-    if role == "assistant" and (text is None or type(text) is str):
-        calls = raw.get("tool_calls")
-        return Said(role, text or "", [read_call(call) for call in calls] if calls else (), (), "", raw.get("name"))
-    if type(text) is not str:
-        return None
-    if role == "tool":
-        return Said(role, "", (), (Result(raw.get("tool_call_id"), text, None, raw.get("name")),))
-    return Said(role, text) if role == "user" or role == "system" else None
 
 
 def _read_shorthand(raw: Any) -> Said:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,6 @@ _OUTPUT = ("actual_output", "response", "actual_response", "agent_response", "ac
 _CALLS = ("tools_called", "actual_tool_calls", "tool_calls")
 _RETRIEVED = ("retrieval_context", "retrieved_contexts", "retrieved_context")
 _GROUPED = re.compile(r"[1-9]\d{0,2}\.\d\d0")  # No program prints 1.2 as 1.200.
-_key = lru_cache(maxsize=1024)(column_key)
 
 
 def table_rows(path: Path, name: str) -> Iterator[tuple[int, Json]]:
@@ -41,14 +39,14 @@ def table_rows(path: Path, name: str) -> Iterator[tuple[int, Json]]:
 
 
 def _cell(row: Json, *names: str) -> Any:
-    found = {_key(title): value for title, value in row.items()}
-    return next((found[key] for key in map(_key, names) if key in found), None)
+    found = {column_key(title): value for title, value in row.items()}
+    return next((found[key] for key in map(column_key, names) if key in found), None)
 
 
 def _is_row(record: Any) -> bool:
     if not isinstance(record, dict) or not isinstance(_cell(record, *names_of("question")), str):
         return False
-    return not {_key(title) for title in record}.isdisjoint(map(_key, _OUTPUT))
+    return not {column_key(title) for title in record}.isdisjoint(map(column_key, _OUTPUT))
 
 
 def _parts(row: Json) -> list[Part]:

@@ -105,7 +105,7 @@ class CaseRows:
         return next((text for row in rows if (text := self._text(row, role))), None)
 
     def _text(self, row: Row, role: str) -> str | None:
-        return self._read(row, role, cells.plain_text)
+        return self._read(row, role, cells.plain_text) if role in self.roles else None
 
     def _read(self, row: Row, role: str, meaning: Callable[[str], _Value]) -> _Value | None:
         column = self.roles.get(role)

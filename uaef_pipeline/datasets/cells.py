@@ -17,6 +17,8 @@ _NOT_ARGUMENTS = {
     **dict.fromkeys(("per_turn_expected", "per_turn_tools"), "Give each turn a row of its own."),
 }
 _ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "inputparameters", "params", "input")
+_USUAL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS}
+_read_json = json.JSONDecoder(strict=False).decode
 _SEPARATOR = re.compile(r"[,;|\n，、]")
 _NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”]|->|→""")
 _ERROR_VALUES = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"}
@@ -91,11 +93,13 @@ def with_arguments(calls: list[ExpectedCall], cell: str) -> list[ExpectedCall]:
 def _call(item: Any) -> ExpectedCall:
     if isinstance(item, dict) and isinstance(item.get("function"), dict):
         item = item["function"]
-    fields = {column_key(key): value for key, value in item.items()} if isinstance(item, dict) else {"name": item}
-    name = next((fields[key] for key in _NAME_KEYS if key in fields), None)
+    fields = item if isinstance(item, dict) else {"name": item}
+    if not fields.keys() <= _USUAL_KEYS:
+        fields = {column_key(key): value for key, value in fields.items()}
+    name = _first(fields, _NAME_KEYS)
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"an expected call has no name. {_CALLS_FIX}")
-    arguments = next((fields[key] for key in _ARGUMENT_KEYS if fields.get(key) is not None), None)
+    arguments = _first(fields, _ARGUMENT_KEYS)
     if isinstance(arguments, str):
         arguments = _structure(arguments, _CALLS_FIX)
     if not isinstance(arguments, dict | None):
@@ -103,6 +107,13 @@ def _call(item: Any) -> ExpectedCall:
     if arguments and arguments.get("type") == "object" and isinstance(arguments.get("properties"), dict):
         raise ValueError("it declares tools, not expected calls. Ignore it with --column expected_tool_calls=.")
     return ExpectedCall(name=name.strip(), arguments=arguments, partial=fields.get("partial") is True)
+
+
+def _first(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if fields.get(key) is not None:
+            return fields[key]
+    return None
 
 
 def _list_in(cell: str) -> list[Any] | None:
@@ -117,7 +128,7 @@ def _list_in(cell: str) -> list[Any] | None:
 def _structure(cell: str, fix: str) -> Any:
     """JSON, or the Python literal that pandas writes for a list."""
     try:
-        return json.loads(cell, strict=False)
+        return _read_json(cell)
     except json.JSONDecodeError as error:
         cause = "it has curly quotes" if cell[error.pos : error.pos + 1] in ("“", "”", "‘") else error.msg.lower()
         problem = f"not valid JSON ({cause.removesuffix(' at')} at character {error.pos + 1}). {fix}"

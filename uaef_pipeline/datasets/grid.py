@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class Table:
         return place if column is None else f"{place}, column {self.header[column]}"
 
 
+@lru_cache(maxsize=4096)
 def column_key(title: str) -> str:
     """Equal for `Expected Output`, `expected_output`, `expectedOutput` and `Expected output:`."""
     folded = unicodedata.normalize("NFKC", title).casefold()

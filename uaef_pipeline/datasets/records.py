@@ -111,6 +111,8 @@ def _transposed(columns: dict[str, Any], name: str) -> list[dict[str, Any]] | No
 
 
 def _cell_text(value: Any, place: str) -> str:
+    if type(value) is str and value.isascii():
+        return value.strip()
     if isinstance(value, _WrittenNumber):
         return value.text
     # pandas marks a blank cell with NaN, NA or NaT.
@@ -121,7 +123,7 @@ def _cell_text(value: Any, place: str) -> str:
     try:
         if not isinstance(value, str | int | list | tuple | dict):
             return _cell_text(_plain(value), place)
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
+        text = value if isinstance(value, str) else _as_json(value)
         text.encode()
     except UnicodeEncodeError:
         raise UserError(f"{place}: a text holds half of a surrogate pair. Remove or complete it.") from None
@@ -140,3 +142,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value)
     return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+_as_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
