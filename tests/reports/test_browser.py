@@ -1,25 +1,16 @@
 """The report files in a real Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import Error, sync_playwright
 
+from tests.support.browser import MARKUP, chromium
 from tests.support.refunds import refund_runs
 from tests.support.traces import call, chat
-
-MARKUP = '</title></style></svg>"><img src=x onerror=alert(1)>'
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        try:
-            launched = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        except Error:
-            pytest.skip("Chromium is not installed; `playwright install chromium` installs it.")
+    with chromium() as launched:
         yield launched
-        launched.close()
 
 
 @pytest.fixture

@@ -7,18 +7,23 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect
 
-from tests.reports.test_browser import MARKUP, browser  # noqa: F401
+from tests.support.browser import MARKUP, chromium
 from tests.support.refunds import refund_dataset, refund_runs, refund_traces
 from tests.support.traces import call, chat
 from uaef_pipeline.web.access import Access
 from uaef_pipeline.web.app import create_app
 
 TOKEN = "0123456789abcdef0123"
-PATIENCE_MS = 180_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
-def page(workspace, browser):  # noqa: F811
+def page(workspace, browser):
     """Fails a test whose pages log anything, such as a policy violation, or ask another site for anything."""
     server = uvicorn.Server(uvicorn.Config(create_app(workspace.project, Access(token=TOKEN), 5), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -29,7 +34,6 @@ def page(workspace, browser):  # noqa: F811
         opened.on("console", lambda message: events.append(message.text))
         opened.on("pageerror", lambda error: events.append(str(error)))
         opened.on("request", lambda request: request.url.startswith(address) or events.append(request.url))
-        opened.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=30_000)
         yield opened
         opened.close()
@@ -57,7 +61,7 @@ def test_from_upload_to_results_to_comparison(workspace, page):
     page.click("text=Start the evaluation")
     page.wait_for_selector("h1:text('Evaluating v2')")
     page.reload()
-    page.wait_for_url("**/runs/*")
+    page.wait_for_url("**/runs/*", timeout=180_000)
     expect(page.locator(".case-table tbody tr")).to_have_count(20)
     assert list((workspace.root / ".uaef/uploads").rglob("*.jsonl")) == []
 

@@ -140,6 +140,7 @@ def test_columns_settle_a_dataset_that_cannot_be_read(client, draft):
         {"experiment": "a/b"},
         {"metrics": ["rubric.yaml"]},
         {"metrics": ["agentcore:Builtin.yaml"]},
+        {"metrics": ["agentcore:Builtin.Helpfulness"]},
         {"metrics": ["style.py:polite"]},
         {"preset": "rubric.yaml"},
         {"format": "reader.py:read"},

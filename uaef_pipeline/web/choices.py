@@ -6,10 +6,11 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from uaef_pipeline.api.catalog import list_metrics, list_presets
+from uaef_pipeline.api.catalog import MetricInfo, list_metrics, list_presets
 from uaef_pipeline.api.sources import MAX_TRIALS
 from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.datasets.roles import checked_choices
+from uaef_pipeline.integrations.agentcore_metrics import PREFIX
 from uaef_pipeline.model.base import StrictModel
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.names import checked_name, fitted_name
@@ -30,9 +31,9 @@ class MetricChoices(StrictModel):
             raise UserError(f"There is no preset {self.preset!r}. Choose from {', '.join(list_presets())}.")
         # A plain word may be a score that the traces record. Anything else could be taken for a rubric file.
         unusual = [name for name in self.metrics if not _RECORDED_NAME.fullmatch(name)]
-        listed = {one.name for one in list_metrics(project_dir=project.root)} if unusual else set()
+        listed = {one.name for one in offered_metrics(project)} if unusual else set()
         if unknown := [name for name in unusual if name not in listed]:
-            raise UserError(f"There is no metric {unknown[0]!r}. From the web, a metric is chosen by its name.")
+            raise UserError(f"There is no metric {unknown[0]!r} to choose from the web. /api/catalog lists them.")
 
 
 class EvaluationChoices(MetricChoices):
@@ -61,6 +62,14 @@ class EvaluationChoices(MetricChoices):
         if self.agent and self.agent not in project.settings.agents:
             raise UserError("That agent is not named under `agents` in uaef.yaml. Add it there.")
         checked_choices(self.columns)
+
+
+def offered_metrics(project: Project) -> list[MetricInfo]:
+    """AgentCore's evaluators send traces to AWS, so only uaef.yaml can bring one into use."""
+    chosen = project.settings.metrics or []
+    return [
+        one for one in list_metrics(project_dir=project.root) if one.name in chosen or not one.name.startswith(PREFIX)
+    ]
 
 
 def project_datasets(project: Project) -> list[str]:

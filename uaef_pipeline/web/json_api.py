@@ -24,7 +24,7 @@ from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.reports.pages import comparison_page, run_page
 from uaef_pipeline.web.case_table import CasePage
-from uaef_pipeline.web.choices import EvaluationChoices, MetricChoices, project_datasets
+from uaef_pipeline.web.choices import EvaluationChoices, MetricChoices, offered_metrics, project_datasets
 from uaef_pipeline.web.dependencies import TheCases, TheConversation, TheEvaluation, TheEvaluations, TheLibrary, TheRun
 from uaef_pipeline.web.evaluation import EvaluationState, Role
 from uaef_pipeline.web.evaluations import upload_name
@@ -183,7 +183,7 @@ def get_catalog(library: TheLibrary) -> Catalog:
     """The metrics, presets, datasets and agents that can be named."""
     project = library.project
     return Catalog(
-        metrics=catalog.list_metrics(project_dir=project.root),
+        metrics=offered_metrics(project),
         presets=catalog.list_presets(),
         datasets=project_datasets(project),
         agents=list(project.settings.agents),

@@ -35,11 +35,11 @@ def work(evaluation: Evaluation, *, estimate_only: bool) -> None:
             _evaluate(evaluation, progress, estimate_only)
     except UserError as error:
         progress.error = _without_folders(str(error), evaluation)
-    except KeyboardInterrupt:
-        progress.error = "The evaluation was stopped. Start it again; finished work is kept."
     except Exception as error:
         traceback.print_exc()  # Its message may quote a trace, so it stays off the page.
         progress.error = f"The evaluation crashed with {type(error).__name__}. The output of `uaef serve` says where."
+    except BaseException:  # Ctrl-C, or the error that Dagster makes of it.
+        progress.error = "The evaluation was stopped. Start it again; finished work is kept."
     if progress.run_id:
         evaluation.remove_uploads()
     if evaluation.folder.exists():

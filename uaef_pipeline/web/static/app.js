@@ -122,12 +122,17 @@ document.addEventListener("click", ({ target }) => {
 
 notice.addEventListener("click", () => tell(""));
 document.querySelector("[data-submit-on-change]")?.addEventListener("change", ({ currentTarget }) => currentTarget.submit());
+// A baseline from another experiment starts a new choice of runs.
+document.querySelector(".choice")?.addEventListener("change", ({ target, currentTarget }) => {
+  if (target.name !== "baseline") return;
+  for (const box of currentTarget.querySelectorAll("[name=run]")) box.checked &&= target.closest("tbody").contains(box);
+});
 document.querySelector("#outcome > *")?.scrollIntoView({ block: "center" });
 
 async function follow(evaluation) {
   const { status, run_id } = await call("GET", evaluation);
   if (run_id) return location.replace(`/runs/${run_id}`);
-  if (!["running", "estimating"].includes(status)) return location.reload();
+  if (!["running", "estimating"].includes(status)) return location.replace(location.pathname);
   const fresh = await freshFromServer("#activities");
   if (fresh) document.querySelector("#activities").replaceChildren(...fresh.childNodes);
   setTimeout(() => act(() => follow(evaluation)), 700);
