@@ -83,3 +83,13 @@ def test_a_damaged_shard_is_named_when_a_query_needs_it(workspace):
     assert workspace.json("sql", f"select max(score) as best from scores where run_id = '{whole.run_id}'") == [
         {"best": 1}
     ]
+
+
+def test_traces_have_the_same_public_columns_with_and_without_runs(workspace):
+    def columns():
+        return [row["column_name"] for row in workspace.json("sql", "describe traces")]
+
+    empty = columns()
+    workspace.publish("v1", rewarded([1]))
+    assert columns() == empty
+    assert (empty[0], empty[-3:]) == ("run_id", ["input", "output", "body"])

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.judges import judges, marked, verdict  # noqa: F401
 from tests.support.traces import chat, rewarded
 from uaef_pipeline.metrics.catalog import DETERMINISTIC
+from uaef_pipeline.model.run import Run
 from uaef_pipeline.store.keys import run_key, shard_key
 
 
@@ -79,3 +81,22 @@ def test_only_a_tombstone_excuses_a_run_that_is_gone(workspace):
     assert workspace.json("verify")["deleted_runs"] == 2
     place(workspace, run_key(lost.run_id)).unlink()
     assert list(problems(workspace).values()) == [[lost.run_id]]
+
+
+def test_a_judges_scores_cannot_be_swapped_for_another_runs(workspace, judges):  # noqa: F811
+    def judged(level):
+        judges.judge = lambda text: verdict(level)
+        return workspace.publish(f"v{level}", marked(f"level {level}"))
+
+    workspace.settings(judge=judges.judge_settings, metrics=["answer_relevance"])
+    bad, good = judged(1), judged(5)
+    forged = good.model_dump(include={"scores", "metrics", "overall", "passed"})
+    workspace.project.store.documents.put(run_key(bad.run_id), Run.model_validate(bad.model_dump() | forged))
+    assert [fault for _, fault in problems(workspace)] == ["names other scores than those it was published with"]
+
+
+def test_a_raw_file_that_changed_is_named_but_is_no_damage(workspace):
+    first, _ = (workspace.publish("v1", rewarded([reward])) for reward in (0, 1))
+    assert workspace.json("verify")["changed_files"] == {"in/v1.jsonl": [first.run_id]}
+    (workspace.root / "in/v1.jsonl").unlink()
+    assert workspace.json("verify")["changed_files"] == {}

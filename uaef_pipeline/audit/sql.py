@@ -34,6 +34,7 @@ _RUNS = pa.schema(
     }
 )
 _JSON_COLUMNS = ("dimensions", "metrics", "agent", "config")
+_INTERNAL_COLUMNS = ("outline",)
 _SEALED = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -120,12 +121,13 @@ def _add_tables(database: duckdb.DuckDBPyConnection, store: Store, files: _Shard
         for shard in one.shards
     ]
     for name, schema, paths in (("traces", TRACES, traces), ("scores", SCORES, scores)):
+        shown = ", ".join(f'"{column}"' for column in ("run_id", *schema.names) if column not in _INTERNAL_COLUMNS)
         if paths:
             listed = ", ".join(f"'{path}'" for path in paths)  # They are percent-encoded.
             rows = database.sql(f"from read_parquet([{listed}], hive_partitioning=true, hive_types_autocast=false)")
-            rows.project("run_id, * exclude (run_id)").create_view(name)
+            rows.project(shown).create_view(name)
         else:
-            database.from_arrow(schema.insert(0, pa.field("run_id", _TEXT)).empty_table()).create(name)
+            database.from_arrow(schema.insert(0, pa.field("run_id", _TEXT)).empty_table()).project(shown).create(name)
 
 
 def _run_table(store: Store, runs: list[Run]) -> pa.Table:

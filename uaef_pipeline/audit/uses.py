@@ -35,7 +35,7 @@ def runs_of_commit(project: Project, hash_start: str) -> list[Use]:
 
 def runs_of_file(project: Project, file: str) -> list[Use]:
     """By content, wherever the file lay then; by path; or by a SHA-256 given in place of a path."""
-    sha256 = _hash_of(Path(file))
+    sha256 = hash_of(Path(file))
     paths = {file, project.shown_path(Path(file).absolute()), project.shown_path(Path(file).resolve())}
     found = []
     for run in all_runs(project.store):
@@ -51,7 +51,7 @@ def runs_of_file(project: Project, file: str) -> list[Use]:
     return found
 
 
-def _hash_of(path: Path) -> str | None:
+def hash_of(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

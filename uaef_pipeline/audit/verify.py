@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,12 +12,13 @@ from pydantic import Field
 
 from uaef_pipeline.analysis.assessment import assess
 from uaef_pipeline.analysis.summary import summarise
+from uaef_pipeline.audit.uses import hash_of
 from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import available_metrics
 from uaef_pipeline.metrics.definition import FunctionMetric
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.hashing import content_hash, score_digest, scores_digest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.model.settings import Settings
@@ -26,7 +28,7 @@ from uaef_pipeline.project import Project
 from uaef_pipeline.store.contents import RunContents
 from uaef_pipeline.store.keys import name_in, run_key, shard_key, shards_of
 from uaef_pipeline.store.objects import Damaged, concurrently
-from uaef_pipeline.store.tables import traces_in
+from uaef_pipeline.store.tables import RESULT_COLUMNS, traces_in
 
 _DETERMINISTIC = ("deterministic", "recorded")
 
@@ -48,6 +50,8 @@ class Verification(Model):
     not_recomputed: dict[str, list[str]] = Field(default_factory=dict)
     """Metric names by the reason; their hashes were checked all the same."""
     deleted_runs: int = 0
+    changed_files: dict[str, list[str]] = Field(default_factory=dict)
+    """By trace or dataset file that now holds other bytes, the runs that read it. The store needs none of them."""
 
 
 class Verifier:
@@ -57,6 +61,7 @@ class Verifier:
         self._project, self._store = project, project.store
         self._faults: dict[str, str | None] = {}
         self._problems: dict[tuple[str, str], Problem] = {}
+        self._file_hashes: dict[str, str | None] = {}
         self._result = Verification()
 
     def verify(self, run_id: str | None = None) -> Verification:
@@ -107,9 +112,10 @@ class Verifier:
         damage = self._hash([shard_key(shard) for shard in shards_of(run)])
         for key, fault in damage:
             self._note(key, fault, run_id)
+        self._look_at_files(run)
         faults = [*_record_faults(run_id, run)]
         if not damage:
-            faults += [*self._summary_faults(run), *self._score_faults(run)]
+            faults += [*self._digest_faults(run), *self._summary_faults(run), *self._score_faults(run)]
         for fault in faults:
             self._note(run_key(run_id), fault, run_id)
 
@@ -123,6 +129,29 @@ class Verifier:
         published = {one.run_id for one in events if one.run_id and one.action in ("evaluate", "reevaluate")}
         for run_id in sorted(published - present - self._store.runs.ids()):
             self._note(run_key(run_id), "is missing, and was not deleted with `uaef delete`", run_id)
+
+    def _look_at_files(self, run: Run) -> None:
+        """Those that are still on this machine."""
+        for source in (*run.traces.sources, *([run.cases.source] if run.cases else [])):
+            path = self._project.root / source.path
+            with suppress(UserError, OSError):
+                if source.path not in self._file_hashes:
+                    self._file_hashes[source.path] = hash_of(path) if path.is_file() else None
+                if self._file_hashes[source.path] not in (None, source.sha256):
+                    runs = self._result.changed_files.setdefault(source.path, [])
+                    runs += [] if run.run_id in runs else [run.run_id]
+
+    def _digest_faults(self, run: Run) -> Iterator[str]:
+        """An intact shard may still be the wrong one. For a judge's scores, only this ties them to the run's id."""
+        contents, sums = RunContents(self._store, run), {}
+        for name, scores in run.scores.items():
+            tables = (self._store.shards.read(shard, [*RESULT_COLUMNS, "turn"]) for shard in scores.shards)
+            rows = pa.concat_tables(tables).filter(pc.field("turn").is_null()).select(RESULT_COLUMNS)
+            if not rows.equals(contents.results(name)):
+                yield f"names two sets of {name} scores that differ"
+            sums[name] = sum(map(score_digest, *(rows[one].to_pylist() for one in ("trace_id", "status", "score"))))
+        if run.scores_digest not in (None, scores_digest(sums)):
+            yield "names other scores than those it was published with"
 
     def _summary_faults(self, run: Run) -> Iterator[str]:
         for name, stated in run.metrics.items():

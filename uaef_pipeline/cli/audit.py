@@ -121,6 +121,8 @@ def verify(
         for problem in result.problems:
             affected = f" Runs affected: {', '.join(problem.runs)}." if problem.runs else ""
             say(f"{problem.object} {problem.fault}.{affected}", "red")
+        for path, run_ids in result.changed_files.items():
+            say(f"{path} has changed since it was read by: {', '.join(run_ids)}.", "dim")
         for reason, names in result.not_recomputed.items():
             say(f"Not recomputed, because {reason}: {', '.join(names)}.", "dim")
         say(f"Runs: {result.runs:,}. Hashes: {result.objects:,}. Scores recomputed: {result.scores_recomputed:,}.")

@@ -8,14 +8,14 @@ from uaef_pipeline.metrics.catalog import available_metrics, choose_metrics, spl
 from uaef_pipeline.metrics.custom import handed_over
 from uaef_pipeline.metrics.definition import FunctionMetric, Metric
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.hashing import scores_digest
 from uaef_pipeline.model.run import CaseSet, TraceSet
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.gather import count_cases, gather_scores
 from uaef_pipeline.stages.judge_shards import judge_shards
 from uaef_pipeline.stages.manifests import CasesManifest, ScoresManifest, TracesManifest
 from uaef_pipeline.stages.plan import load_plan
-from uaef_pipeline.stages.score_shards import DIGEST_MODULUS, Finished, ScoringTask, ShardJob, score_shard
+from uaef_pipeline.stages.score_shards import Finished, ScoringTask, ShardJob, score_shard
 from uaef_pipeline.stages.workers import run_tasks
 
 _SCORES_A_SECOND = 10_000
@@ -51,9 +51,7 @@ def score_traces(project: Project, scrubbed: TracesManifest, dataset: CasesManif
         summaries={name: summary for name, (_, summary) in gathered.items()},
         counts=count_cases(project.store, traces, cases, any_scores, sum(one.unmatched for one in any_shards)),
         has_case_ids=any(one.identified for one in any_shards),
-        digest=content_hash(
-            {name: sum(one.digest for one in shards) % DIGEST_MODULUS for name, shards in by_metric.items()}
-        ),
+        digest=scores_digest({name: sum(one.digest for one in shards) for name, shards in by_metric.items()}),
         judging=usage.model_dump(mode="json") if usage else None,
     )
 

@@ -1,6 +1,5 @@
 """Scores one shard of traces, and remembers the result by what it depends on."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.metrics.tool_calling import READ_OUTLINES
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.hashing import DIGEST_MODULUS, content_hash, score_digest
 from uaef_pipeline.model.run import Shard
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.project import Project
@@ -23,7 +22,6 @@ from uaef_pipeline.store.shards import Shards
 from uaef_pipeline.store.tables import SCORES, Row, cases_in, score_rows, table_of, traces_in
 
 _STAGE_VERSION = 1
-DIGEST_MODULUS = 1 << 128
 
 
 class ScoredShard(Model):
@@ -96,8 +94,7 @@ class ScoreSheet:
         self._rows[position] = score_rows(trace, sample.case_id, expectation, self._spec, score)
         if self._spec.kind == "decision":
             self._cascade += tally(score)
-        outcome = score.status if score.score is None else f"{score.score:.9f}"
-        self._digest += int.from_bytes(hashlib.blake2b(f"{trace.trace_id} {outcome}".encode(), digest_size=16).digest())
+        self._digest += score_digest(trace.trace_id, score.status, score.score)
         from_dataset = sample.case is not None and sample.case is not trace.case
         self._unmatched += self._job.cases is not None and not from_dataset
         self._identified += sample.case is not None or trace.case_id is not None
