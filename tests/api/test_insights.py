@@ -73,3 +73,24 @@ def test_the_model_reads_only_scrubbed_text_that_cannot_close_a_tag(workspace, j
 
 def test_without_a_judge_the_setting_is_named(workspace):
     assert "Set `judge" in workspace.cli("insights", "v1/default", code=2).stderr
+
+
+def test_a_run_stored_with_scrubbing_off_reaches_no_judge_until_it_is_scrubbed(workspace, judge):
+    address = "ingrid@fjordmail.no"
+    dataset = workspace.table("datasets/mail.csv", [{"question": f"I am {address}.", "answer": f"Sent to {address}."}])
+    design = workspace.write("agent.yaml", f"system_prompt: Copy in {address}.")
+    workspace.settings(pii={"enabled": False})
+    raw = workspace.publish("v1", [chat(f"I am {address}.", error=f"No {address}")], dataset, design=str(design))
+    dataset.unlink()
+    workspace.settings(judge=judge.judge_settings, metrics=list(raw.metrics))
+    safe = workspace.publish("v2", [chat("Hello?")])
+    for runs in ([raw.run_id], [raw.run_id, safe.run_id], [safe.run_id, raw.run_id]):
+        assert f"uaef reevaluate {raw.run_id}" in workspace.cli("insights", *runs, code=2).stderr
+    assert judge.judged == []
+
+    (scrubbed,) = workspace.json("reevaluate", raw.run_id)
+    assert workspace.json("reevaluate", "--all") == []
+    judge.judge = lambda text: of_run(text.rpartition("<id>")[2].partition("</id>")[0])
+    workspace.cli("insights", scrubbed["run_id"])
+    assert "EMAIL_ADDRESS" in json.dumps(judge.judged)
+    assert "fjordmail" not in json.dumps(judge.judged)

@@ -21,6 +21,7 @@ from uaef_pipeline.reports.briefing import Briefing, comparison_briefing, run_br
 from uaef_pipeline.reports.comparison_view import case_pairs, comparison_view
 from uaef_pipeline.reports.conversation import load_conversations
 from uaef_pipeline.reports.run_view import run_view
+from uaef_pipeline.stages.plan import needs_scrubbing_again
 
 _WORST_CASES = 6
 _BEST_CASES = 2
@@ -33,9 +34,16 @@ def generate_insights(run: str, *candidates: str, project_dir: Folder = None) ->
     if project.settings.judge is None:
         raise UserError("Insights are written by a model. Set `judge: {model: ...}` in uaef.yaml; see docs/judges.md.")
     model = project.settings.judge.model
+    runs = [project.store.runs.get(reference) for reference in (run, *candidates)]
+    # Scores' reasons and case ids quote the stored text, so scrubbing only the conversations would not be enough.
+    if unsafe := [one.run_id for one in runs if needs_scrubbing_again(project, one)]:
+        raise UserError(
+            "Nothing was sent to the judge: the stored text was not scrubbed under today's `pii` settings. "
+            f"Run `uaef reevaluate {' '.join(unsafe)}`, and name the new runs."
+        )
     if not candidates:
-        return [_of_run(project, model, project.store.runs.get(run))]
-    comparisons = compare_runs(run, *candidates, project_dir=project_dir).comparisons
+        return [_of_run(project, model, runs[0])]
+    comparisons = compare_runs(*runs, project_dir=project_dir).comparisons
     return [_of_comparison(project, model, comparison) for comparison in comparisons]
 
 

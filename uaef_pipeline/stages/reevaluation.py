@@ -9,7 +9,7 @@ from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.model.score import MetricSpec
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.plan import dataset_source, name_dataset, with_choices
+from uaef_pipeline.stages.plan import dataset_source, name_dataset, needs_scrubbing_again, with_choices
 from uaef_pipeline.store.history import all_runs, baselines_among
 
 # An error that has lasted this long is not a passing one, and retrying it every night would only cost calls.
@@ -79,6 +79,8 @@ def changes(project: Project, run: Run, request: RunRequest, *, unattended: bool
     settings = project.settings
     if not unattended and (run.config["thresholds"], run.config["weights"]) != (settings.thresholds, settings.weights):
         found.append("the floors or weights")
+    if not unattended and needs_scrubbing_again(project, run):
+        found.append("the scrub policy")
     return [] if found and unattended and was_deleted(project, run, request) else found
 
 
