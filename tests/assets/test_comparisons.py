@@ -104,3 +104,18 @@ def test_a_bad_day_stands_out_against_the_days_before(workspace):
         0.9,
         0.3,
     )
+
+
+def test_a_named_baseline_under_other_settings_is_reevaluated_first(workspace):
+    path = workspace.traces("in.jsonl", [chat(f"Task {n}?", latency_ms=1000) for n in range(10)])
+    old = workspace.publish("v1", path, experiment="released")
+    workspace.settings(metric_options={"latency_score": {"budget_ms": 500}})
+    comparison = workspace.json("run", path, "--agent-version", "v2", "--baseline", old.run_id, "--gate")["comparison"]
+    assert workspace.json("show", comparison["baseline"])["supersedes"] == old.run_id
+    assert comparison["metrics"]["latency_score"]["verdict"] == "unchanged"
+
+
+def test_a_named_baseline_may_have_the_new_runs_own_name(workspace):
+    old, path = workspace.publish("main", rewarded([1] * 20)), workspace.traces("new.jsonl", rewarded([0] * 20))
+    run = workspace.json("run", path, "--agent-version", "main", "--baseline", "main/default", "--gate", code=1)
+    assert run["comparison"]["baseline"] == old.run_id

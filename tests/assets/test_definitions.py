@@ -122,3 +122,11 @@ def test_telemetry_is_off_in_a_users_own_dagster_home(workspace, monkeypatch):
     with open_instance(workspace.project) as instance:
         assert (instance.telemetry_enabled, instance.root_directory) == (False, str(settings.parent))
     assert settings.read_text() == "telemetry: {enabled: true}"
+
+
+def test_a_commands_run_names_its_code_location_so_that_dagster_can_reexecute_it(workspace, dagster):
+    workspace.run("v1", rewarded([1]))
+    (run,) = dagster.instance.get_runs()
+    origin = run.remote_job_origin
+    assert (run.is_success, origin.location_name, origin.job_name) == (True, "uaef_pipeline", "uaef_evaluate")
+    assert origin.repository_origin.repository_name == dagster.definitions.get_repository_def().name

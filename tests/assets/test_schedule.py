@@ -1,6 +1,12 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.sources.test_langfuse import langfuse, turn  # noqa: F401
+from tests.support.dagster import failure_of
 from tests.support.judges import marked, verdict
+from tests.support.loopback import Response
 from tests.support.traces import rewarded
-from uaef_pipeline.assets import schedule
 
 
 def tick(dagster):
@@ -46,9 +52,32 @@ def test_one_run_that_cannot_be_reevaluated_stops_no_other_and_a_deleted_one_is_
     assert tick(dagster) == []
 
 
-def test_it_pulls_the_sources_that_the_settings_name(workspace, dagster, monkeypatch):
-    monkeypatch.setattr(schedule, "pull_scheduled", lambda project: len(project.settings.pull))
-    workspace.settings(pull={"live": {"source": "langfuse"}})
+def test_a_raised_bar_sends_the_judge_the_failed_decisions(workspace, dagster, judges):
+    judges.judge = lambda text: verdict(2)
+    judges.decide = lambda state: 0.01 if "failed" in str(state) else 0.99
+    decisions = judges.decision_settings | {"audit_share": 0}
+    settings = {"judge": judges.judge_settings, "metrics": ["groundedness"]}
+    workspace.settings(**settings, decision_model=decisions)
+    assert workspace.publish("v1", marked("failed", "clear")).metrics["groundedness"].mean == pytest.approx(0.5)
+    workspace.settings(**settings, decision_model=decisions | {"escalate_below_score": 0.5})
+    tick(dagster)
+    assert (len(judges.decided), len(judges.judged)) == (2, 1)
+    assert workspace.json("show", "v1/default")["metrics"]["groundedness"]["mean"] == pytest.approx(0.995)
+    assert tick(dagster) == []
+
+
+def test_what_it_pulls_is_evaluated_once_and_an_outage_stops_no_reevaluation(workspace, dagster, langfuse):  # noqa: F811
+    pull = {"live": {"source": "langfuse", "agent_version": "prod"}}
+    workspace.settings(pull=pull)
+    started = datetime.now(UTC) - timedelta(hours=5)
+    langfuse.rows += turn("a", started) + turn("b", started)
+    assert [result.success for result in tick(dagster)] == [True]
+    assert dagster.settle() == [f"prod|live-{started.date()}"]
+    assert [(run["experiment"], run["counts"]["traces"]) for run in workspace.json("list")] == [("live", 2)]
+    assert ([result.success for result in tick(dagster)], dagster.settle()) == ([True], [])
+
+    workspace.settings(pull=pull, metrics=["run_success"])
+    langfuse.faults.append(Response(status=401))
     (result,) = tick(dagster)
-    (output,) = (one for one in result.events_for_node("uaef_pull_traces") if one.is_successful_output)
-    assert output.event_specific_data.metadata["conversations"].value == 1
+    assert "LANGFUSE_PUBLIC_KEY" in failure_of(result)
+    assert list(workspace.json("list")[0]["metrics"]) == ["run_success"]

@@ -15,7 +15,7 @@ from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
-from uaef_pipeline.resources.instance import open_instance
+from uaef_pipeline.resources.instance import allow_reexecution, open_instance
 from uaef_pipeline.resources.project import ProjectResource
 from uaef_pipeline.store.objects import RemovedMeanwhile
 
@@ -67,6 +67,8 @@ def materialize_in(
             )
         except Exception as error:
             failure = error
+        if not layout.key_prefix:  # With one, the job lives in a team's own code location.
+            allow_reexecution(instance, dagster_run_id)
         run_id = materialized_version(instance, dagster_run_id, layout.key("experiment_records"))
         if run_id is None:
             raise failure or UserError("The evaluation was stopped, so nothing was published.")

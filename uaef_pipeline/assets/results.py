@@ -41,8 +41,9 @@ def _comparisons(materialize: Materialize, step: Step) -> Events:
     planned = step.own_upstream("raw_traces")
     request = load_plan(project, planned)[1].request if planned else None
     named = project.store.runs.get(request.baseline) if request and request.baseline else None
-    if named is None and not (run.supersedes or (request and request.from_run)):
-        _catch_up(materialize, step, run)
+    if not (run.supersedes or (request and request.from_run)):
+        caught_up = _catch_up(materialize, step, run, [*filter(None, [named]), *baselines_for(project, run)])
+        named = named and caught_up.get(named.run_id, named)
     baselines = baselines_for(project, run)
     comparison = compare_and_store(project, baselines[0], run, baselines[1:]) if baselines else None
     if named and named.run_id != run.run_id and [named] != baselines:
@@ -62,19 +63,20 @@ def _comparisons(materialize: Materialize, step: Step) -> Events:
     announce(project, run, comparison)
 
 
-def _catch_up(materialize: Materialize, step: Step, run: Run) -> None:
-    """Re-evaluate the baselines that were scored under other settings. Failing that, the comparison says so."""
-    calls_left = step.project.settings.unattended.max_judge_calls
-    for baseline in baselines_for(step.project, run):
+def _catch_up(materialize: Materialize, step: Step, run: Run, baselines: list[Run]) -> dict[str, Run]:
+    """By id, the re-evaluations of baselines scored under other settings. Where one fails, the comparison says so."""
+    calls_left, caught_up = step.project.settings.unattended.max_judge_calls, {}
+    for baseline in {one.run_id: one for one in baselines}.values():
         try:
             if request := catch_up_request(step.project, baseline, run):
                 request.max_judge_calls = max(calls_left, 0)
                 again = materialize(step.context.instance, step.layout, step.project, request, "comparison")
-                calls_left -= again.judge_calls
+                calls_left, caught_up[baseline.run_id] = calls_left - again.judge_calls, again
         except UserError as error:
             for log in (step.context.log, logging.getLogger(__name__)):
                 log.warning(f"The baseline {baseline.label} could not be re-evaluated. {error}")
-            return
+            break
+    return caught_up
 
 
 def result_assets(layout: Layout, materialize: Materialize) -> list[dg.AssetsDefinition]:

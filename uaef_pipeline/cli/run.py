@@ -36,6 +36,7 @@ def run(
     """Evaluate one agent version's traces, and compare them with the baseline."""
     from uaef_pipeline.api import runs
 
+    baseline = pin_baseline(baseline)
     chosen = runs.RunOptions(
         metrics=options.split_names(metrics),
         preset=preset,
@@ -57,6 +58,13 @@ def run(
     with progress_bars():
         published = runs.run(*paths or [], agent_version=agent_version, dataset=dataset, **chosen)
     finish_run(published, baseline=baseline, gate=gate, as_json=as_json)
+
+
+def pin_baseline(reference: str | None) -> str | None:
+    """Its id, since VERSION/DATASET may mean the new run once that is published."""
+    from uaef_pipeline.api.runs import get_run
+
+    return reference and get_run(reference).run_id
 
 
 def check_gate(*, dataset: str | None, experiment: str | None, baseline: str | None) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from uaef_pipeline.cli import options
 from uaef_pipeline.cli.console import AsJson, print_json, print_table, progress_bars, say
-from uaef_pipeline.cli.run import check_gate, finish_run
+from uaef_pipeline.cli.run import check_gate, finish_run, pin_baseline
 from uaef_pipeline.model.errors import UserError
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def invoke(
     """Call an agent on every case of a dataset, then evaluate its replies."""
     from uaef_pipeline.api import sources
 
+    baseline = pin_baseline(baseline)
     if gate:
         check_gate(dataset=dataset, experiment=experiment, baseline=baseline)
     # What a Python agent prints must not end up in the result.

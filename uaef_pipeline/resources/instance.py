@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 from dagster._core.instance.ref import InstanceRef
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
 from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 
@@ -33,6 +34,7 @@ concurrency:
       - {key: dagster/backfill, limit: 2}
       - {key: dagster/schedule_name, limit: 1}
 """
+CODE_LOCATION = "uaef_pipeline"
 _NO_CALLS_HOME = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
 
 
@@ -68,3 +70,10 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         raise UserError(f"Cannot open the database of the Dagster instance in {home}: {error.orig}") from None
     with instance:
         yield instance
+
+
+def allow_reexecution(instance: dg.DagsterInstance, dagster_run_id: str) -> None:
+    """Dagster's UI re-executes only a run that names its code location, which `execute_in_process` leaves out."""
+    if run := instance.get_run_by_id(dagster_run_id):
+        repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")
+        instance.run_storage.replace_job_origin(run, RemoteJobOrigin(repository, run.job_name))

@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
-from uaef_pipeline.resources.instance import open_instance
+from uaef_pipeline.resources.instance import CODE_LOCATION, open_instance
 
 HOST = "127.0.0.1"
 _PATIENCE_SECONDS = 5
@@ -92,7 +92,7 @@ def _fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
 
 
 def _workspace(project: Project) -> Path:
-    location = {"module_name": "uaef_pipeline.definitions", "attribute": "defs", "location_name": "uaef_pipeline"}
+    location = {"module_name": "uaef_pipeline.definitions", "attribute": "defs", "location_name": CODE_LOCATION}
     path = project.state_folder / "workspace.yaml"
     # The working directory goes on the import path, where the project's own files could hide a library.
     path.write_text(yaml.safe_dump({"load_from": [{"python_module": location | {"working_directory": "."}}]}))

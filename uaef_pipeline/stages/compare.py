@@ -65,15 +65,18 @@ def compare_and_store(project: Project, baseline: Run, candidate: Run, pooled: S
     return comparison
 
 
+def comparison_with(project: Project, run: RunSummary, baseline_id: str) -> Comparison | None:
+    return project.store.documents.get(_key(run.run_id, baseline_id), Comparison)
+
+
 def stored_comparison(project: Project, run: RunSummary, baseline_id: str | None = None) -> Comparison | None:
-    """With the named run; else with the run's baseline, as it is now or as it was before being evaluated again."""
-    store = project.store
+    """With the named run, else with the run's baseline; failing that, with another evaluation of the same traces."""
     wanted = [baseline_id] if baseline_id else baseline_ids(project, run)
     compared = _compared_with(project, run)
-    if compared and baseline_id is None and not compared & {*wanted}:
+    if compared and not compared & {*wanted}:
         same_traces = {_traces_of(project, one) for one in wanted} - {None}
         wanted = sorted(one for one in compared if _traces_of(project, one) in same_traces)
-    found = (store.documents.get(_key(run.run_id, one), Comparison) for one in wanted if one in compared)
+    found = (comparison_with(project, run, one) for one in wanted if one in compared)
     return next(found, None)
 
 

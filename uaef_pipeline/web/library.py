@@ -17,7 +17,7 @@ from uaef_pipeline.model.run import Run, RunSummary
 from uaef_pipeline.project import Project
 from uaef_pipeline.reports.comparison_view import ComparisonView, comparison_view
 from uaef_pipeline.reports.run_view import RunView, run_view
-from uaef_pipeline.stages.compare import baseline_ids, stored_comparison
+from uaef_pipeline.stages.compare import baseline_ids, comparison_with
 from uaef_pipeline.store.objects import Damaged
 from uaef_pipeline.web.case_table import CaseTable
 
@@ -103,7 +103,7 @@ class Library:
         """Without working it out. The pipeline's own serves while the rules for comparing are those of its day."""
         if found := self._comparisons.find((candidate.run_id, *baselines)):
             return found
-        stored = stored_comparison(self.project, candidate, baselines[0]) if baselines else None
+        stored = comparison_with(self.project, candidate, baselines[0]) if baselines else None
         if stored is None or stored.pooled != [*baselines[1:]]:
             return None
         then, today = self.run(candidate.run_id).config, self.project.settings.snapshot()
