@@ -8,7 +8,7 @@ _PUBLIC = {
     "api.audit": "lineage lineage_differences read_log runs_using sql verify",
     "api.batch": "BatchResult batch_evaluate",
     "api.calibration": "calibrate sample_for_labelling",
-    "api.catalog": "list_metrics",
+    "api.catalog": "list_metrics list_presets",
     "api.compare": "compare_runs",
     "api.datasets": "read_dataset",
     "api.evaluate": "EvaluationResult evaluate",

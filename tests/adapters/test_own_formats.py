@@ -127,4 +127,4 @@ def test_a_table_is_traces_with_their_expectations():
 def test_a_table_without_calls_does_not_claim_that_none_were_made():
     row = {"user_input": "Hi", "response": "Hello", "retrieved_contexts": ["a"], "expected_tools": ["f"]}
     (trace,), _ = read(saved([row]))
-    assert (trace.output, trace.turns[0].passages, trace.case) == ("Hello", ["a"], None)
+    assert (trace.output, trace.turns[0].passages, trace.answers_only) == ("Hello", ["a"], True)

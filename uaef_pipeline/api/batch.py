@@ -110,7 +110,7 @@ class _Batch:
         settings = self._project.settings
         self._results.append(EvaluationResult(trace_id, sample.case_id or trace_id, scores, {}, settings, trace.trial))
         self._recorded.append(trace.scores)
-        self._unmatched += bool(self._index.by_id) and (sample.case is None or sample.case is trace.case)
+        self._unmatched += bool(self._index) and (sample.case is None or sample.case is trace.case)
         return sample, self._results[-1]
 
     def _add_recorded(self, metrics: list[FunctionMetric]) -> None:

@@ -3,7 +3,6 @@
 import io
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -35,13 +34,9 @@ def build_app() -> typer.Typer:
     )
     for panel, modules in _COMMANDS.items():
         for module, names in modules.items():
-            for name in names.split() if find_spec(f"{__name__}.{module}") else []:
-                command = getattr(import_module(f"{__name__}.{module}"), name, None)
-                if isinstance(command, typer.Typer):
-                    app.add_typer(command, name=name, rich_help_panel=panel)
-                elif command:
-                    app.command(name.rstrip("_"), rich_help_panel=panel)(command)
-    app.callback()(lambda: None)
+            for name in names.split():
+                command = getattr(import_module(f"{__name__}.{module}"), name)
+                app.command(name.rstrip("_"), rich_help_panel=panel)(command)
     return app
 
 

@@ -1,36 +1,48 @@
 """Finds each trace's case."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from uaef_pipeline.metrics.comparable import comparable_question
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.trace import AgentTrace
 
+CaseKey = tuple[str, str | None, str | None]
+
+
+def case_key(case: Case) -> CaseKey:
+    return case.case_id, case.session_id, next(iter(_case_questions(case)), None)
+
 
 class CaseIndex:
     """Looks a trace up by case id, else by session id, else by its first question."""
 
-    def __init__(self, cases: Iterable[Case] = ()) -> None:
-        self.by_id = {case.case_id: case for case in cases}
-        self._by_session = {case.session_id: case for case in self.by_id.values() if case.session_id}
-        self._by_question: dict[str, list[Case]] = {}
-        for case in self.by_id.values():
-            if questions := _case_questions(case):
-                self._by_question.setdefault(questions[0], []).append(case)
-        self._keyed = any(case.turns[0].input_digest for case in self.by_id.values())
+    def __init__(self, cases: Sequence[Case] = (), keys: Iterable[CaseKey] | None = None) -> None:
+        """A stored dataset brings its keys, so that only the cases that are found need parsing."""
+        self._cases, self._keyed = cases, bool(cases and cases[0].turns[0].input_digest)
+        self._by_name: dict[str, int] = {}
+        self._by_question: dict[str, list[int]] = {}
+        for position, (case_id, session_id, question) in enumerate(map(case_key, cases) if keys is None else keys):
+            self._by_name[case_id] = position
+            if session_id:
+                self._by_name.setdefault(session_id, position)
+            if question:
+                self._by_question.setdefault(question, []).append(position)
+
+    def __len__(self) -> int:
+        return len(self._cases)
 
     def sample(self, trace: AgentTrace) -> Sample:
-        case = (self._find(trace) if self.by_id else None) or trace.case
+        case = (self._find(trace) if self._by_name else None) or trace.case
         return Sample(trace, case, case.case_id if case else trace.case_id or _question_id(trace))
 
     def _find(self, trace: AgentTrace) -> Case | None:
         for identifier in (trace.case_id, trace.session_id):
-            if identifier and (case := self.by_id.get(identifier) or self._by_session.get(identifier)):
-                return case
+            if identifier in self._by_name:
+                return self._cases[self._by_name[identifier]]
         asked = _trace_questions(trace, keyed=self._keyed)
-        candidates = self._by_question.get(asked[0], []) if asked else []
+        candidates = [self._cases[position] for position in self._by_question.get(asked[0], [])] if asked else []
         if len(candidates) <= 1:
             return candidates[0] if candidates else None
         # Several cases open alike. Later questions may tell them apart; a guess would score against the wrong row.

@@ -12,6 +12,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\u
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _WORD = re.compile(rf"[{_UNSPACED}]|\d+(?:[.,]\d+)+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
 _ASCII_WORD = re.compile(r"\d+(?:[.,]\d+)+|[a-z0-9]+")
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 _GROUPED_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 
 
@@ -19,7 +20,9 @@ def comparable_value(value: JsonValue) -> str:
     """Equal exactly when the values are equal as JSON: key order is free, 5 is 5.0, true is not 1, "8" is not 8."""
     if isinstance(value, str):
         return '"' + value
-    return json.dumps(_with_whole_numbers(value), sort_keys=True)
+    if type(value) is int:
+        return str(value)
+    return _sorted_json(_with_whole_numbers(value))
 
 
 def _with_whole_numbers(value: JsonValue) -> JsonValue:

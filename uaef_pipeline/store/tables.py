@@ -1,11 +1,13 @@
 """The columns of trace, case and score shards, and the models that they hold."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 from pydantic_core import to_json
 
+from uaef_pipeline.metrics.cases import CaseIndex, case_key
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.model.trace import AgentTrace
@@ -36,7 +38,8 @@ TRACES = pa.schema(
         "body": pa.large_string(),
     }
 )
-CASES = pa.schema({"case_id": pa.string(), "tags": pa.list_(pa.string()), "body": pa.large_string()})
+_CASE_KEY = ("case_id", "session_id", "question_digest")
+CASES = pa.schema({**dict.fromkeys(_CASE_KEY, pa.string()), "tags": pa.list_(pa.string()), "body": pa.large_string()})
 SCORES = pa.schema(
     {
         "trace_id": pa.string(),
@@ -114,11 +117,30 @@ def traces_in(table: pa.Table, column: str = "body") -> Iterator[AgentTrace]:
 
 
 def case_table(cases: Iterable[Case]) -> pa.Table:
-    return table_of([(case.case_id, case.tags, to_json(case, exclude_none=True)) for case in cases], CASES)
+    return table_of([(*case_key(case), case.tags, to_json(case, exclude_none=True)) for case in cases], CASES)
 
 
 def cases_in(table: pa.Table) -> list[Case]:
     return [Case.model_validate_json(body) for body in table["body"].to_pylist()]
+
+
+class _StoredCases(Sequence[Case]):
+    """Parses a case when it is asked for: a large dataset as objects would fill each worker's memory."""
+
+    def __init__(self, bodies: pa.ChunkedArray) -> None:
+        self._count = len(bodies)
+        self._parsed = lru_cache(maxsize=256)(lambda position: Case.model_validate_json(bodies[position].as_py()))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._parsed(position)
+
+
+def case_index(table: pa.Table) -> CaseIndex:
+    keys = zip(*(table[name].to_pylist() for name in _CASE_KEY), strict=True)
+    return CaseIndex(_StoredCases(table["body"]), keys)
 
 
 def score_rows(trace: AgentTrace, case_id: str, expectation: str | None, spec: MetricSpec, score: Score) -> list[Row]:
