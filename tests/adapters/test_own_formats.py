@@ -1,6 +1,7 @@
 """Mappings, adapters that users write, and plain tables."""
 
 import pytest
+import xlsxwriter
 
 from tests.support.reading import read, saved
 from tests.support.traces import chat
@@ -122,6 +123,18 @@ def test_a_table_is_traces_with_their_expectations():
     assert [(turn.input, turn.output) for turn in trace.turns] == [("First?", "One"), ("And then?", "02134")]
     assert ([call.name for call in trace.tool_calls], trace.case.turns[0].expected_output) == (["lookup"], "1")
     assert rejected == [(5, "its question or its answer is blank")]
+
+
+def test_a_workbook_is_traces():
+    rows = [["March"], [], ["ID", "Question", "Response", "latency_ms"], [7, "How many?", 42, 1200.5]]
+    with xlsxwriter.Workbook("results.xlsx") as book:
+        book.add_worksheet("Notes").write_row(0, 0, ["Read me"])
+        sheet = book.add_worksheet("Results")
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    (trace,), rejected = read("results.xlsx")
+    assert (trace.case_id, trace.question, trace.output, trace.latency_ms) == ("7", "How many?", "42", 1200.5)
+    assert rejected == []
 
 
 def test_a_table_without_calls_does_not_claim_that_none_were_made():

@@ -94,6 +94,30 @@ def test_bedrock_agents(as_text):
     assert [(one.from_agent, one.to_agent) for one in turn.handoffs] == [("lead", "booker"), ("booker", "lead")]
 
 
+@pytest.mark.parametrize("announced", [0, 1, 2])
+def test_bedrock_returns_control_for_two_calls_of_one_tool(announced):
+    actions = [{"function": "poll", "parameters": [{"name": "job", "type": "integer", "value": n}]} for n in "12"]
+    asking = [
+        event(modelInvocationOutput=used(10)),
+        *(event(invocationInput={"actionGroupInvocationInput": one}) for one in actions[:announced]),
+        {"returnControl": {"invocationInputs": [{"functionInvocationInput": one} for one in actions]}},
+    ]
+    results = [
+        {"functionResult": {"function": "poll", "responseBody": {"TEXT": {"body": body}}, "responseState": state}}
+        for body, state in [("done", None), ("no such job", "REPROMPT")]
+    ]
+    answering = [event(modelInvocationOutput=used(20)), event(observation={"finalResponse": {"text": "One is done."}})]
+    trace = only(
+        {"request": {"inputText": "Check both"}, "completion": asking},
+        {"request": {"sessionState": {"returnControlInvocationResults": results}}, "completion": answering},
+    )
+    assert (len(trace.turns), trace.question, trace.output, trace.input_tokens) == (1, "Check both", "One is done.", 30)
+    assert [(call.arguments, call.result, call.error, call.with_previous) for call in trace.tool_calls] == [
+        ({"job": 1}, "done", None, False),
+        ({"job": 2}, None, "no such job", True),
+    ]
+
+
 def test_a_bedrock_failure_is_the_turns_error():
     assert only(event("failureTrace", failureReason="Lambda timed out")).failure == "Lambda timed out"
 
@@ -108,3 +132,5 @@ def test_a_swarm_that_returns_to_an_agent_keeps_its_order_and_counts_tokens_once
     result = {"type": "multiagent_result", "results": results, "accumulated_usage": {"inputTokens": 40}}
     trace = only({"result": result, "messages": {"a": visit("a → b", "Done."), "b": visit("a", "Back to a.")}})
     assert (trace.question, trace.output, trace.input_tokens) == ("Go", "Done.", 30)
+    assert [(one.from_agent, one.to_agent) for one in trace.turns[0].handoffs] == [("a", "b"), ("b", "a")]
+    assert trace.tool_calls == []

@@ -70,6 +70,7 @@ class _Invocation:
         self._names: dict[str, str] = {}
         self._model: str | None = None
         self._query: str | None = None
+        self._is_same_reply = False
 
     def read(self) -> None:
         conversation, events = self._conversation, _events(self._response)
@@ -80,9 +81,8 @@ class _Invocation:
         turn = conversation.turn if returned else conversation.begin_turn(request.get("inputText"))
         for result in (first(one, "functionResult", "apiResult") for one in returned or []):
             body = next(iter(as_object(result.get("responseBody")).values()), None)
-            self._answer(
-                first(result, "function", "apiPath"), at(body, "body"), result.get("responseState") == "FAILURE"
-            )
+            failed = result.get("responseState") in ("FAILURE", "REPROMPT")
+            self._answer(first(result, "function", "apiPath"), at(body, "body"), failed)
         for event in events:
             self._add_event(event)
         chunks = [event["chunk"]["bytes"] for event in events if at(event, "chunk", "bytes")]
@@ -102,10 +102,8 @@ class _Invocation:
             (event[key] for key in event if "Exception" in key), None
         ):
             conversation.turn.error = as_text(first(failure, "failureReason", "message")) or "The agent failed."
-        for asked in as_list(at(event, "returnControl", "invocationInputs")):
-            call = _call(first(asked, "functionInvocationInput", "apiInvocationInput"))
-            if not any(waiting.name == call.name for _, waiting in conversation.waiting):
-                conversation.add(Said("assistant", calls=[call]))
+        if asked := at(event, "returnControl", "invocationInputs"):
+            self._add_returned([_call(first(one, "functionInvocationInput", "apiInvocationInput")) for one in asked])
         for phase in (found for name in _PHASES if (found := at(part, "trace", name))):
             # A collaborator's events can carry the name of another, so it is known by the alias that was invoked.
             chain = as_list(part.get("callerChain"))
@@ -115,10 +113,21 @@ class _Invocation:
             self._add_request(as_object(phase.get("invocationInput")))
             self._add_observation(as_object(phase.get("observation")))
 
+    def _add_returned(self, calls: list[Call]) -> None:
+        """The calls that the application is to make. The trace may have announced them already."""
+        announced = [call.name for _, call in self._conversation.waiting]
+        fresh = []
+        for call in calls:
+            if call.name in announced:
+                announced.remove(call.name)
+            else:
+                fresh.append(call)
+        self._conversation.add(Said("assistant", calls=fresh, is_item=True))
+
     def _add_model_call(self, phase: Json, *, is_own: bool) -> None:
         conversation, turn = self._conversation, self._conversation.turn
         if sent := phase.get("modelInvocationInput"):
-            self._model = sent.get("foundationModel") or self._model
+            self._model, self._is_same_reply = sent.get("foundationModel") or self._model, False
             prompt = as_object(sent.get("text"))
             if is_own and sent.get("type") == "ORCHESTRATION":
                 conversation.system_prompt = conversation.system_prompt or as_text(prompt.get("system"))
@@ -131,7 +140,8 @@ class _Invocation:
 
     def _add_request(self, request: Json) -> None:
         if action := request.get("actionGroupInvocationInput"):
-            self._conversation.add(Said("assistant", calls=[_call(action)]))
+            self._conversation.add(Said("assistant", calls=[_call(action)], is_item=self._is_same_reply))
+            self._is_same_reply = True
         elif code := request.get("codeInterpreterInvocationInput"):
             self._conversation.add(
                 Said("assistant", calls=[Call(None, "code_interpreter", {"code": code.get("code")})])

@@ -23,6 +23,8 @@ class Conversation:
         """The calls that have no result yet, with their ids."""
         self.delegated: set[int] = set()
         """The `id` of each step that was taken inside a tool."""
+        self.silent: dict[int, str | None] = {}
+        """By a turn's position, the agent that failed in it, perhaps before it could take a step."""
         self._tools: dict[tuple[str | None, str], DeclaredTool] = {}
         self._failure_openings = failure_openings
         self._reply_has_call = False
@@ -113,8 +115,8 @@ class Conversation:
         turns = self.turns or [Turn()]
         if self._has_agents:
             openers = [getattr(turn.steps[0], "agent", None) if turn.steps else None for turn in turns[1:]]
-            for turn, opener in zip(turns, [*openers, None], strict=True):
-                turn.steps = with_handoffs(turn.steps, self.delegated, opener)
+            for position, (turn, opener) in enumerate(zip(turns, [*openers, None], strict=True)):
+                turn.steps = with_handoffs(turn.steps, self.delegated, self.silent.get(position, opener))
         if self._tools and not fields.get("tools"):
             # Some frameworks declare hand-offs as tools and some do not.
             called = {call.name for turn in turns for call in turn.tool_calls}

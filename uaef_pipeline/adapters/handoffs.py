@@ -19,7 +19,7 @@ def with_handoffs(steps: list[Step], delegated: Container[int] = (), next_agent:
     """Each change of agent becomes a hand-off, in place of the call that asked for it if there is one.
 
     `delegated` holds the `id` of steps taken inside a tool: an agent that is called as a tool does not take over.
-    `next_agent` opens the next turn.
+    `next_agent` acts after these steps: it opens the next turn, or fails without a step of its own.
     """
     settled: list[Step] = []
     requests: list[ToolCall] = []

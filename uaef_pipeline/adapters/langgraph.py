@@ -27,7 +27,7 @@ def _state(record: Json | list[Any]) -> Json:
 def _is_state(record: Any) -> bool:
     messages = _state(record).get("messages") if isinstance(record, dict | list) else None
     if not isinstance(messages, list) or not messages:
-        return False
+        return messages == [] and at(record, "metadata", "source") == "input"  # A history opens before the question.
     opening = messages[0]
     return isinstance(opening, dict) and "role" not in opening and is_message(opening) and not _is_item(opening)
 
@@ -39,6 +39,8 @@ def _is_item(message: Json) -> bool:
 def _state_parts(record: Json) -> list[Part]:
     """Snapshots of one conversation open with the same message."""
     state = _state(record)
+    if not state["messages"]:
+        return []
     opening = read_message(state["messages"][0])
     key = repr((opening.id, opening.text, session_in(state), state.get("case_id"), state.get("trial")))
     return [Part(state, key if opening.id else None)]

@@ -3,7 +3,7 @@
 import base64
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from enum import Enum
 from typing import Any
@@ -25,9 +25,13 @@ def as_plain(value: Any) -> Any:
             pass
         else:
             return value
-    if hasattr(value, "_asdict"):  # LangGraph's StateSnapshot
-        value = value._asdict()
+    value = list(map(_named, value)) if isinstance(value, list | Iterator) else _named(value)
     return from_json(json.dumps(value, default=_saved, skipkeys=True))
+
+
+def _named(value: Any) -> Any:
+    """LangGraph's `StateSnapshot` is a named tuple, which JSON would write without its names."""
+    return value._asdict() if hasattr(value, "_asdict") else value
 
 
 def _saved(value: Any) -> Any:

@@ -1,17 +1,19 @@
 """A Strands agent's messages and metrics, and the results of a Swarm or a Graph."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from uaef_pipeline.adapters.chat import stated_fields
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format
-from uaef_pipeline.adapters.messages import Said, read_message
+from uaef_pipeline.adapters.messages import Call, Said, read_message
 from uaef_pipeline.adapters.payloads import bare_question
 from uaef_pipeline.adapters.usage import read_usage
 from uaef_pipeline.adapters.values import BadRecord, Json, as_number, as_object, at
 from uaef_pipeline.model.trace import AgentTrace
 
+_Visit = tuple[str, list[Said]]
 _EARLIER_AGENTS = re.compile(r"\nPrevious agents who worked on this: (.*)")
 _ONLY_ANSWERS = "a Strands result holds only final answers; save the agents' `messages` beside it"
 
@@ -76,18 +78,17 @@ def _read_team(record: Json, outcome: Json) -> AgentTrace:
                 conversation.add(said)
     turn.latency_ms = as_number(outcome.get("execution_time"))
     if outcome.get("status") == "failed":
-        turn.error = "The agents' run failed."
-    if not turn.usage or any(_visit(messages) >= len(visits) for _, messages in visits):
+        turn.error, conversation.silent[0] = "The agents' run failed.", conversation.agent
+    if not turn.usage or (record.get("messages") and len(visits) > len(results)):
         # Each agent's own total has all its visits. The team's total counts the earlier ones twice.
         turn.usage = [usage for node in results.values() if (usage := read_usage(node.get("accumulated_usage")))]
     return conversation.trace("strands", **stated_fields(record))
 
 
-def _visits(record: Json, outcome: Json) -> list[tuple[str, list[Said]]]:
+def _visits(record: Json, outcome: Json) -> list[_Visit]:
     results, saved = as_object(outcome.get("results")), as_object(record.get("messages"))
     if saved:
-        visits = [(agent, [read_message(one) for one in saved.get(agent) or []]) for agent in results]
-        return sorted(visits, key=lambda visit: _visit(visit[1]))
+        return _with_lost_visits([(agent, [read_message(one) for one in saved.get(agent) or []]) for agent in results])
     order = [agent for agent in outcome.get("visits") or results if results[agent].get("status") != "failed"]
     metrics = {agent: as_object(at(results[agent], "result", "metrics")) for agent in order}
     return [
@@ -96,10 +97,19 @@ def _visits(record: Json, outcome: Json) -> list[tuple[str, list[Said]]]:
     ]
 
 
-def _visit(messages: list[Said]) -> int:
-    """A Swarm keeps an agent's last visit, and says only in its prompt how many came before."""
+def _with_lost_visits(kept: list[_Visit]) -> list[_Visit]:
+    """A Swarm keeps each agent's last visit. Of the others, all that is known is whom they handed over to."""
+    visits: list[_Visit] = []
+    for agent, messages in sorted(kept, key=lambda visit: len(_earlier_agents(visit[1]))):
+        for sender, receiver in pairwise([*_earlier_agents(messages)[len(visits) :], agent]):
+            visits.append((sender, [Said("assistant", calls=[Call(sender, "handoff_to_agent", {"to": receiver})])]))
+        visits.append((agent, messages))
+    return visits
+
+
+def _earlier_agents(messages: list[Said]) -> list[str]:
     listed = _EARLIER_AGENTS.search(next((said.text for said in messages if said.role == "user"), ""))
-    return listed[1].count("→") + 1 if listed else 0
+    return listed[1].split(" → ") if listed else []
 
 
 STRANDS = Format("strands", _is_strands, lambda records: _read(records[0]))

@@ -103,8 +103,9 @@ class Span:
 
     @cached_property
     def prompt(self) -> list[Said]:
+        sent = decoded(self.input)
         return (
-            prompt_in(self.input)
+            prompt_in([one for one in sent if not _is_declaration(one)] if isinstance(sent, list) else sent)
             or prompt_in(self.attributes.get(PROMPT))
             or prompt_in(indexed_messages(self.attributes, "llm.input_messages.", "gen_ai.prompt."))
         )
@@ -129,7 +130,7 @@ class Span:
     @property
     def question(self) -> str | None:
         if self.kind == "model":
-            return last_question(self.prompt)
+            return last_question(self.prompt) or question_in(self.input)
         return question_in(self.input) or last_question(prompt_in(self.attributes.get(PROMPT)))
 
     @property
@@ -187,7 +188,7 @@ class Span:
         given = decoded(self.input if self.input is not None else logged[0].get("content"))
         if isinstance(given, list) and given and (parts := at(given[0], "parts")):
             given = decoded(at(parts[0], "arguments"))
-        if isinstance(given, dict) and given.keys() == {"args", "kwargs"}:
+        if isinstance(given, dict) and given.keys() - {"sanitize_inputs_outputs"} == {"args", "kwargs"}:
             given = {f"arg{number}": one for number, one in enumerate(as_list(given["args"]))} | given["kwargs"]
         elif isinstance(given, dict) and "input_str" in given:
             given = given.get("inputs") or decoded(given["input_str"])

@@ -14,6 +14,8 @@ from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.values import BadRecord, Json
 from uaef_pipeline.model.trace import Usage
 
+_MOST_OF = 0.9
+
 
 @dataclass
 class Act:
@@ -45,15 +47,32 @@ def acts_of(fragments: list[Fragment]) -> list[Act]:
     spans = _spans(fragments)
     outermost = spans.get(TRACE_ROW)
     roots: list[Span] = []
+    tools = [span for span in spans.values() if span.kind == "tool"]
     for span in sorted(spans.values(), key=lambda one: (one.start or 0, one.end or 0, one.id)):
-        parent = spans.get(span.parent_id or "") or outermost
+        parent = _calling_tool(span, spans, tools) or spans.get(span.parent_id or "") or outermost
         (parent.children if parent and parent is not span else roots).append(span)
     acts = [act for root in roots for act in _walk(root, (), None)]
     if len(acts) < len(spans):
         raise BadRecord("its spans are each other's parents")
     if outermost and outermost.attributes.get("langfuse.observation_count") and not outermost.children:
         raise BadRecord("it names its observations but does not hold them; export the observations too")
+    if all(act.span.kind != "model" for act in acts):
+        acts.sort(key=lambda act: max(span.start or 0 for span in (*act.above, act.span)))  # No reply gives an order.
     return _without_echoes(acts)
+
+
+def _calling_tool(agent: Span, spans: dict[str, Span], tools: list[Span]) -> Span | None:
+    """Some tracers put an agent that is called as a tool beside its caller. It fills the time of that tool."""
+    if agent.kind != "agent" or not (agent.start and agent.end):
+        return None
+    for tool in tools:
+        caller = spans.get(tool.parent_id or "")
+        if not (caller and tool.start and tool.end) or caller is agent or caller.parent_id != agent.parent_id:
+            continue
+        fills = agent.end - agent.start > _MOST_OF * (tool.end - tool.start)
+        if caller.kind == "agent" and fills and tool.start <= agent.start and agent.end <= tool.end:
+            return tool
+    return None
 
 
 def _spans(fragments: list[Fragment]) -> dict[str, Span]:

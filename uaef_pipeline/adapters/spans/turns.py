@@ -12,11 +12,11 @@ from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value, session_
 from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.spans.tree import Act, acts_of
 from uaef_pipeline.adapters.values import BadRecord, as_id, as_moment, first
-from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Usage
+from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Step, Usage
 
 _WORK = ("model", "tool", "retriever")
 _NO_TEXT = (
-    "its spans hold no message text; read the log events together with them, "
+    "the spans of a turn hold no message text; read all its log events together with them, "
     "or turn on the capture of content in the tracer"
 )
 
@@ -83,6 +83,8 @@ class _Builder:
         if not work:  # Only the outer span was saved. A graph's still holds its messages.
             for said in reply_in(frame[-1].output):
                 self.conversation.add(said)
+        if not self.conversation.turn.usage:
+            self.conversation.turn.usage = _agents_usage(acts)
         self._add_unspanned_results(acts)
         self._close(frame, last_model)
         return True
@@ -95,13 +97,20 @@ class _Builder:
                 tool.description = tool.description or known.description
                 tool.input_schema = tool.input_schema or known.input_schema
 
+    @property
+    def _has_spoken(self) -> bool:
+        """Whether the turn so far ends on the agent's words."""
+        steps = self.conversation.turn.steps
+        return bool(steps) and steps[-1].kind == "message"
+
     def _open(self, question: str | None, work: list[Act]) -> None:
         """Without an enclosing span, each model call and each tool of one turn is a trace of its own."""
         waiting = {call_id for call_id, _ in self.conversation.waiting}
         opening = work[0] if work and self.conversation.turns else None
         if opening and question in (None, self.conversation.turn.input):
             resumes = opening.span.kind == "tool" if waiting else False
-            if resumes or (opening.span.kind == "model" and _latest_results(opening.prompt)):
+            goes_on = opening.span.kind == "model" and _latest_results(opening.prompt)
+            if resumes or (goes_on and not self._has_spoken):
                 return
         self._begin(question)
 
@@ -191,7 +200,8 @@ class _Builder:
         if call is None:
             conversation.add(Said("assistant", calls=[asked], agent=act.agent))
             call = conversation.waiting.pop()[1]
-        result, error = span.result, span.error
+        encloses_receiver = TRANSFER.match(span.tool_name) and any(one.kind == "agent" for one in span.children)
+        result, error = span.result, None if encloses_receiver else span.error
         conversation.answer(call, Result(None, result.text or error or result.text, bool(error or result.failed)))
 
     def _close(self, frame: list[Span], last_model: Act | None) -> None:
@@ -199,14 +209,19 @@ class _Builder:
         turn = conversation.turn
         answer, said = next(filter(None, (span.answer for span in frame)), None), turn.output
         # A graph can end on a reviewer's verdict or on code, so what it returned counts over its last model call.
-        if answer and not (said and (said in answer or answer in said or answer[0] in "{[<")):
+        is_known = answer and said and (said in answer or answer[0] in "{[<" or (self._has_spoken and answer in said))
+        if answer and not is_known:
             agent = last_model.agent if last_model else None
             conversation.add(Said("assistant", answer, agent=agent))
         turn.error = next(filter(None, (span.error for span in reversed(frame))), None) if not answer else None
         if last_model and not answer:
             turn.error = turn.error or last_model.span.error
-        has_spoken = bool(turn.steps) and turn.steps[-1].kind == "message"
-        lacks_reply = last_model.reply is None and not has_spoken if last_model else not turn.steps
+            if last_model.span.error:
+                conversation.silent[len(conversation.turns) - 1] = last_model.agent
+        if last_model:
+            lacks_reply = last_model.reply is None and not self._has_spoken
+        else:
+            lacks_reply = not turn.steps or (turn.input is None and all(map(_is_bare_call, turn.steps)))
         if lacks_reply and not answer and not turn.error:
             raise BadRecord(_NO_TEXT)
 
@@ -216,8 +231,30 @@ def _question(work: list[Act]) -> str | None:
         if found := next(filter(None, (span.question for span in act.above if span.kind != "tool")), None):
             return found
         if act.span.kind == "model":
-            return last_question(act.prompt)
+            # An agent whose last run ended on a tool is sent that result and the new question in one message.
+            in_agent = any(span.kind == "agent" for span in act.above)
+            beside_result = act.prompt[-1].text if in_agent and _latest_results(act.prompt) else None
+            # pydantic-ai keeps no prompt on a call that failed.
+            history = [span.attributes.get("pydantic_ai.all_messages") for span in act.above[-1:]]
+            return beside_result or last_question(act.prompt or prompt_in(history)) or act.span.question
     return None
+
+
+def _is_bare_call(step: Step) -> bool:
+    return step.kind == "tool_call" and not step.arguments and step.result is None
+
+
+def _agents_usage(acts: list[Act]) -> list[Usage]:
+    """For agents whose model calls leave no spans. Strands' totals are left out, since they span earlier turns."""
+    counted = [
+        act for act in acts if act.span.kind == "agent" and act.span.usage and not _is_strands(act.span.attributes)
+    ]
+    spans = {act.span for act in counted}
+    return [usage for act in counted if spans.isdisjoint(act.above) and (usage := act.span.usage)]
+
+
+def _is_strands(attributes: dict[str, object]) -> bool:
+    return bool(first(attributes, "gen_ai.system", "gen_ai.provider.name") == "strands-agents")
 
 
 def _is_exchange(span: Span) -> bool:
@@ -246,6 +283,6 @@ def _adapter(fragments: list[Fragment]) -> str:
     attributes = [one.get("attributes", {}) for one in fragments]
     if sources or any("langfuse.observation.type" in one for one in attributes):
         return min(sources, default="langfuse")
-    if any(first(one, "gen_ai.system", "gen_ai.provider.name") == "strands-agents" for one in attributes):
+    if any(map(_is_strands, attributes)):
         return "strands"
     return "openinference" if any("openinference.span.kind" in one for one in attributes) else "otel"
