@@ -125,6 +125,30 @@ def test_agent_utilization_falls_with_uneven_work():
     assert score("agent_utilization", of_steps(*work)).status == "skipped"
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        [Handoff(from_agent="a", to_agent="b"), Message(text="I have passed it on.", agent="a")],
+        [
+            Reasoning(text="Not mine.", agent="a"),
+            Message(text="Over.", agent="a"),
+            Handoff(from_agent="a", to_agent="b"),
+        ],
+        [Handoff(to_agent="b")],
+    ],
+    ids=["swarm", "graph", "unnamed first agent"],
+)
+def test_handing_over_is_one_step_in_every_framework(opening):
+    work = [ToolCall(name="find", agent="b"), ToolCall(name="book", agent="b"), Message(text="Booked.", agent="b")]
+    assert score("agent_utilization", of_steps(*opening, *work)).score == approx(math.exp(-0.5))
+
+
+def test_every_idle_handoff_counts_against_coordination():
+    there, back = Handoff(from_agent="a", to_agent="b"), Handoff(from_agent="b", to_agent="a")
+    steps = [there, back, there, Message(text="Done.", agent="b")]
+    assert score("coordination_efficiency", of_steps(*steps)).score == approx(1 / 3)
+
+
 def test_padding_cannot_raise_coordination():
     wasted = [Handoff(from_agent="a", to_agent="c"), Reasoning(text="Not mine.", agent="c")]
     useful = [Handoff(from_agent="c", to_agent="b"), Message(text="Done.", agent="b")]

@@ -2,18 +2,21 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from statistics import fmean, pstdev
 
 from uaef_pipeline.metrics.definition import metric
 from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import Step, Turn
 
+_UNNAMED = "the first agent"
+
 
 @metric(dimension="multi_agent")
 def agent_utilization(turn: Turn) -> Score:
-    """How evenly the agents shared the steps: exp(-coefficient of variation). A hand-off is its sender's step."""
+    """How evenly the agents shared the steps: exp(-coefficient of variation). Handing over is one step."""
     steps = Counter({handoff.to_agent: 0 for handoff in turn.handoffs})
-    steps.update(agent for step in turn.steps if (agent := step.from_agent if step.kind == "handoff" else step.agent))
+    steps.update(_actors(turn))
     if len(steps) < 2:
         return Score.skipped("fewer than two agents took part")
     variation = pstdev(steps.values()) / fmean(steps.values()) if steps.total() else 0.0
@@ -21,20 +24,34 @@ def agent_utilization(turn: Turn) -> Score:
     return Score(math.exp(-variation), f"steps by agent: {counts}; they vary by {variation:.2f} of their mean")
 
 
+def _actors(turn: Turn) -> Iterator[str]:
+    """Who took each step. What a sender says as it hands over is no further step: some frameworks make it speak."""
+    steps = [step for step in turn.steps if step.kind != "reasoning"]  # Not every format keeps reasoning.
+    holder = (turn.handoffs[0].from_agent or _UNNAMED) if turn.handoffs else None
+    for index, step in enumerate(steps):
+        if step.kind == "handoff":
+            yield step.from_agent or holder or _UNNAMED
+            holder = step.to_agent
+        elif agent := step.agent or holder:
+            beside = steps[max(index - 1, 0) : index + 2]
+            sends = any(one.kind == "handoff" and one.from_agent == step.agent for one in beside)
+            if not (step.kind == "message" and sends):
+                yield agent
+
+
 @metric(dimension="multi_agent")
 def coordination_efficiency(turn: Turn) -> Score:
-    """The share of hand-offs after which the receiver did some work. A route counts once, and fails if it ever did."""
-    routes: dict[tuple[str | None, str], bool] = {}
+    """The share of hand-offs after which the receiver did some work. Repeating a useful one adds nothing."""
+    useful, idle = set[tuple[str | None, str]](), []
     for index, step in enumerate(turn.steps):
-        if step.kind == "handoff":
-            route = (step.from_agent, step.to_agent)
-            routes[route] = routes.get(route, True) and _works(step.to_agent, turn.steps[index + 1 :])
-    if not routes:
+        if step.kind == "handoff" and _works(step.to_agent, turn.steps[index + 1 :]):
+            useful.add((step.from_agent, step.to_agent))
+        elif step.kind == "handoff":
+            idle.append(step.to_agent)
+    if not (total := len(useful) + len(idle)):
         return Score.skipped("there was no hand-off")
-    idle = [receiver for (_, receiver), worked in routes.items() if not worked]
-    useful = len(routes) - len(idle)
-    reason = f"{useful} of {len(routes)} hand-offs led to work"
-    return Score(useful / len(routes), reason + (f"; idle: {', '.join(idle)}" if idle else ""))
+    reason = f"{len(useful)} of {total} hand-offs led to work"
+    return Score(len(useful) / total, reason + (f"; idle: {', '.join(dict.fromkeys(idle))}" if idle else ""))
 
 
 def _works(receiver: str, later_steps: list[Step]) -> bool:
