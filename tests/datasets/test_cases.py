@@ -34,6 +34,8 @@ def calls_of(turn):
         ('["lookup"]', [("lookup", None)]),
         ('{"tool_name": "lookup", "kwargs": {"id": "8"}}', [("lookup", {"id": "8"})]),
         ('[{"name": "lookup", "inputParameters": {}}]', [("lookup", {})]),
+        ('[{"tool_name": "lookup", "tool_input": {"id": 8}}]', [("lookup", {"id": 8})]),
+        ('[{"name": "lookup", "expected_args": {"id": 8}}]', [("lookup", {"id": 8})]),
         ("[{'name': 'lookup', 'args': {'id': 8, 'all': True}}]", [("lookup", {"id": 8, "all": True})]),
         ([{"type": "function", "function": {"name": "lookup", "arguments": '{"id": 8}'}}], [("lookup", {"id": 8})]),
     ],

@@ -16,7 +16,11 @@ _NOT_ARGUMENTS = {
     "system_instructions": "Put it in a column called instructions.",
     **dict.fromkeys(("per_turn_expected", "per_turn_tools"), "Give each turn a row of its own."),
 }
-_ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "inputparameters", "params", "input")
+_ARGUMENT_KEYS = tuple(
+    prefix + name
+    for prefix in ("", "input", "tool", "expected")
+    for name in ("arguments", "args", "kwargs", "parameters", "params", "input", "inputs")
+)
 _USUAL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS}
 _read_json = json.JSONDecoder(strict=False).decode
 _SEPARATOR = re.compile(r"[,;|\n，、]")

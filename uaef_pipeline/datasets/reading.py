@@ -12,7 +12,7 @@ from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError
 
 EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
-READER_VERSION = 2
+READER_VERSION = 3
 _QUESTION_FIX = "Give the questions a header with one of these names, or name theirs with --column question=NAME."
 
 
