@@ -44,4 +44,4 @@ def show(trace: Any) -> None:
 
     metrics = ["tool_selection_accuracy", "parameter_quality", "reference_recall", "token_efficiency"]
     for name, score in evaluate(trace, EXPECTED, metrics).scores.items():
-        print(f"{name}: {score.score:.2f} ({score.reason})")
+        print(f"{name}: {score.status if score.score is None else f'{score.score:.2f}'} ({score.reason})")

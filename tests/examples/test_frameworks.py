@@ -49,7 +49,9 @@ def scores(trace, example):
     return {name: score.score for name, score in found.items()}
 
 
-@pytest.mark.parametrize("taken", ["state", "messages", "snapshot", "run tree", "updates", "values", "subgraphs"])
+@pytest.mark.parametrize(
+    "taken", ["state", "messages", "snapshot", "history", "run tree", "updates", "values", "subgraphs"]
+)
 def test_langgraph_objects(example, taken):
     agent, collector = (
         example("langgraph_agent").build_agent(checkpointer=InMemorySaver()),
@@ -64,7 +66,7 @@ def test_langgraph_objects(example, taken):
     else:
         state = agent.invoke(question, config)
         kept = {"messages": state["messages"], "snapshot": agent.get_state(config), "run tree": collector.traced_runs}
-        trace = kept.get(taken, state)
+        trace = agent.get_state_history(config) if taken == "history" else kept.get(taken, state)
     assert scores(trace, example) == pytest.approx(SCORES)
 
 
@@ -119,12 +121,20 @@ def test_strands_behind_an_agentcore_app(example, workspace):
     assert {name: summary.mean for name, summary in run.metrics.items()} == pytest.approx(SCORES)
 
 
+def test_an_agent_executor_and_its_run_tree(example):
+    collector = RunCollectorCallbackHandler()
+    executor = example("langchain_agent").build_executor()
+    result = executor.invoke({"input": example("travel").QUESTION}, {"callbacks": [collector]})
+    assert scores(result, example) == pytest.approx(SCORES | {"token_efficiency": None})
+    assert scores(collector.traced_runs, example) == pytest.approx(SCORES)
+
+
 def test_langfuse_rows(example):
     (trace,), _ = read(FRAMEWORKS / "langfuse_observations.jsonl")
     assert scores(trace, example) == pytest.approx(SCORES)
 
 
-@pytest.mark.parametrize("script", ["langgraph_agent.py", "strands_agent.py"])
+@pytest.mark.parametrize("script", ["langgraph_agent.py", "langchain_agent.py", "strands_agent.py"])
 def test_the_scripts_print_their_scores(example, script, capsys):
     runpy.run_path(str(FRAMEWORKS / script), run_name="__main__")
     assert "parameter_quality: 0.67" in capsys.readouterr().out
