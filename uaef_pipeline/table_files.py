@@ -1,6 +1,7 @@
 """Writes tables as JSON Lines, CSV, Parquet or a workbook. In a spreadsheet, users' text never becomes a formula."""
 
 import csv
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -96,7 +97,8 @@ def _write_csv(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> Non
 def _write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     import xlsxwriter
 
-    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as workbook:
+    packed = io.BytesIO()
+    with _disk_errors(), xlsxwriter.Workbook(packed, {"constant_memory": True}) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(schema) - 1, 20)
@@ -109,6 +111,18 @@ def _write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -
                     sheet.write_string(row, column, _fitting(cell))
                 elif cell is not None:
                     sheet.write(row, column, cell)
+    path.write_bytes(packed.getbuffer())
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    """XlsxWriter wraps those of its temporary files."""
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        yield
+    except FileCreateError as error:
+        raise error.args[0] from None
 
 
 def _fitting(text: str) -> str:

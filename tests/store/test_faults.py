@@ -3,8 +3,10 @@
 import errno
 import multiprocessing
 import os
+import sqlite3
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from tests.support.stores import is_whole, killed_at
 from tests.support.traces import call, chat, rewarded
@@ -153,3 +155,24 @@ def test_a_run_or_shard_in_a_newer_format_is_refused_and_stops_deletion(workspac
     store.objects.put(f"runs/{'b' * 16}.json", b'{"format":2,"content":{}}')
     assert "store format 2" in workspace.cli("delete", run.run_id, code=2).stderr
     assert is_whole(workspace, run)
+
+
+def test_a_disk_that_fills_under_dagsters_history_is_a_plain_message(workspace, monkeypatch):
+    def full(*_, **__):
+        raise OperationalError("INSERT", {}, sqlite3.OperationalError("database or disk is full"))
+
+    path = workspace.traces("in.jsonl", rewarded([1]))
+    monkeypatch.setattr("dagster.DagsterInstance.handle_new_event", full)
+    assert "database or disk is full" in workspace.cli("run", path, "--agent-version", "v1", code=2).stderr
+
+
+@pytest.mark.parametrize("failing", ["xlsxwriter.packager.Packager._create_package", "pathlib.Path.write_bytes"])
+def test_a_full_disk_leaves_an_earlier_workbook_as_it_was(workspace, monkeypatch, failing):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    workspace.publish("v1", rewarded([1]))
+    earlier = workspace.write("scores.xlsx", "earlier")
+    monkeypatch.setattr(failing, full)
+    assert "No space left" in workspace.cli("export", "v1/default", "scores", "--to", earlier, code=2).stderr
+    assert earlier.read_text() == "earlier"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -68,12 +68,19 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         ) from None
     except DBAPIError as error:
         raise UserError(f"Cannot open the database of the Dagster instance in {home}: {error.orig}") from None
-    with instance:
-        yield instance
+    try:
+        with instance:
+            yield instance
+    except DBAPIError as error:
+        raise UserError(
+            f"Cannot write to the database of the Dagster instance in {home}: {error.orig}. "
+            "Check that it is in reach and that its disk has room, then run again."
+        ) from None
 
 
 def allow_reexecution(instance: dg.DagsterInstance, dagster_run_id: str) -> None:
     """Dagster's UI re-executes only a run that names its code location, which `execute_in_process` leaves out."""
-    if run := instance.get_run_by_id(dagster_run_id):
-        repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")
-        instance.run_storage.replace_job_origin(run, RemoteJobOrigin(repository, run.job_name))
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")
+    with suppress(DBAPIError):  # The run's own outcome matters more.
+        if run := instance.get_run_by_id(dagster_run_id):
+            instance.run_storage.replace_job_origin(run, RemoteJobOrigin(repository, run.job_name))
