@@ -120,3 +120,9 @@ for arguments in (["lineage", "v1/default"], ["verify"], ["sql", "from scores"],
 print([name for name in ("dagster", "great_expectations", "presidio_analyzer") if name in sys.modules], file=sys.stderr)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.strip() == "[]"
+
+
+def test_a_file_or_a_full_commit_hash_needs_no_option(workspace):
+    run = workspace.publish("v1", rewarded([1]), commit="ab" * 20)
+    for reference, role in (("in/v1.jsonl", "traces"), ("ab" * 20, "agent commit")):
+        assert [(use["run_id"], use["role"]) for use in workspace.json("lineage", reference)] == [(run.run_id, role)]

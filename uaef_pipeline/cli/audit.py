@@ -1,6 +1,8 @@
 """`uaef lineage`, `verify`, `sql` and `log`."""
 
 import json
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,6 +20,7 @@ _READ_SCORES = 20_000  # Those to show are chosen among these, the skipped last.
 _SHOWN_ROWS = 200
 _LONGEST_CELL = 160
 _SHORT_HASH = 12
+_FULL_COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 
 
 def lineage(
@@ -36,6 +39,9 @@ def lineage(
 
     narrowed, looked_up = (case, metric, trace) != (None, None, None), bool(commit or file)
     match runs or []:
+        case [one] if not looked_up and not narrowed and (Path(one).is_file() or _FULL_COMMIT.fullmatch(one)):
+            uses = audit.runs_using(file=one) if Path(one).is_file() else audit.runs_using(commit=one)
+            (print_json if as_json else _print_uses)(uses)
         case [run] if not looked_up:
             found = audit.lineage(run, case=case, metric=metric, trace=trace, limit=None if as_json else _READ_SCORES)
             (print_json if as_json else _print_lineage)(found)
