@@ -1,5 +1,6 @@
 """Services that are busy, silent, down or set up wrongly."""
 
+import gc
 import socket
 import threading
 import time
@@ -48,11 +49,13 @@ def test_a_judge_that_is_down_for_the_whole_run_is_not_a_pass(judged, judges, wo
     assert (run.passed, run.is_conclusive, summary.mean, summary.errors) == (False, False, None, 2)
 
 
-def test_a_long_outage_stops_the_run(judged, judges):
+def test_a_long_outage_stops_the_run(judged, judges, caplog):
     judges.judge = lambda text: 400
     with pytest.raises(UserError, match="requests in a row"):
         batch_evaluate(many(200), metrics=RELEVANCE)
     assert len(judges.judged) < 100
+    gc.collect()
+    assert "never retrieved" not in caplog.text
 
 
 @pytest.mark.parametrize(

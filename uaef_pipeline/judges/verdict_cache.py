@@ -101,7 +101,7 @@ class VerdictCache:
             self.hits += 1
         else:
             task = self._in_flight[digest] = asyncio.create_task(obtain())
-            task.add_done_callback(lambda _: self._in_flight.pop(digest))
+            task.add_done_callback(lambda _: self._landed(digest))
         ledger = _ledger.get() or Ledger("")
         try:
             verdict = await asyncio.shield(task)
@@ -110,6 +110,11 @@ class VerdictCache:
             raise
         ledger.digests.add(digest)
         return verdict
+
+    def _landed(self, digest: str) -> None:
+        task = self._in_flight.pop(digest)
+        if not task.cancelled():
+            task.exception()  # If all who waited are gone, asyncio would print it with a traceback.
 
     async def settle(self, *, cancel: bool) -> None:
         tasks = list(self._in_flight.values())
