@@ -15,12 +15,9 @@ from uaef_pipeline.privacy import Scrubber, pseudonyms_of, scrub_policy
 
 EMAIL = "kim@example.org"
 EXEMPT = {
-    *("Message.agent", "Reasoning.agent", "Retrieval.agent", "Handoff.from_agent", "Handoff.to_agent"),
-    *("ToolCall.name", "ToolCall.agent", "ToolCall.digests", "ToolCall.schema_fault"),
-    *("DeclaredTool.name", "DeclaredTool.agent", "Usage.model", "Origin.sha256"),
+    *("ToolCall.digests", "ExpectedCall.digests", "Origin.sha256"),
     *("TurnFacts.input_digest", "TurnFacts.answer_words", "TurnFacts.injection"),
-    *("AgentTrace.model", "AgentTrace.scores", "AgentTrace.adapter", "AgentTrace.key_fingerprint"),
-    *("ExpectedCall.name", "ExpectedCall.digests"),
+    *("AgentTrace.adapter", "AgentTrace.key_fingerprint"),
     *("CaseTurn.input_digest", "CaseTurn.reference_words", "CaseTurn.context_digest"),
 }
 
@@ -61,6 +58,25 @@ def test_every_text_field_is_scrubbed_or_listed_as_exempt(scrubber):
     assert {"Handoff.text", "CaseTurn.context", "DeclaredTool.input_schema"} < set(fields_holding(EMAIL, trace))
     assert set(fields_holding(EMAIL, scrubber().trace(trace))) == EXEMPT
     assert scrubber().leftovers(to_json(trace)) == 0
+
+
+def test_names_of_tools_models_and_scores_lose_only_what_is_certain_and_stay_distinct(scrubber):
+    names = ["find_mia_li_3668", "claude-opus-4@20250514", f"ask {EMAIL}", f"ask {EMAIL.upper()}"]
+    trace = AgentTrace(turns=[Turn(steps=[ToolCall(name=name) for name in names])], scores=dict.fromkeys(names, 1))
+    scrubbed = [call.name for call in scrubber().trace(trace).turns[0].tool_calls]
+    assert (scrubbed[:2], len(set(scrubbed)), list(trace.scores)) == (names[:2], 4, scrubbed)
+    assert "example" not in str(scrubbed).lower()
+
+
+def test_an_objects_key_says_what_its_parts_are(scrubber):
+    parts = {
+        "mobilePhones": [{"number": "4155550132"}],
+        "address": {"line1": "Rosenhof 4"},
+        "order": {"number": "4820193"},
+    }
+    for value in (parts, json.dumps(parts, indent=2)):
+        scrubbed = str(scrubber().value(value))
+        assert [text in scrubbed for text in ("4155550132", "Rosenhof", "4820193")] == [False, False, True]
 
 
 @pytest.mark.parametrize("left", [EMAIL, "paid\n4242 4242 4242 4242", "DE89370400440532013000", "123-45-6789"])

@@ -116,6 +116,7 @@ _ID_WORDS = (
     r"passport|reisepass|pasaporte|passeport|(?:national|tax|taxpayer|personal|citizen|resident)[ _]?(?:id|identity"
     r"|identification|insurance|file)|identity[ _](?:card|number)|id[ _]card|social[ _]insurance|medicare|nhs"
     r"|aadhaar|pesel|personnummer|bsn|dni|nif|cpf|curp|nric|itin|tfn|steuer-?id|codice[ _]fiscale|kimlik"
+    r"|(?:my|his|her|your) id number|emirates[ _]id|cnic|hkid|nino|ppsn|(?-i:EIN|RUT|CPR|AHV|NIN|BVN|SIN)"
 )
 _ANY_ID = Cue(_ID_WORDS)
 _IBAN_SHAPE = r"(?<![0-9A-Za-z])[A-Z]{2}[0-9]{2}(?:[0-9A-Z]{11,30}|(?:[ -][0-9A-Z]{1,4}){3,8})(?![0-9A-Za-z])"
@@ -140,9 +141,9 @@ RULES = (
     Rule("CREDIT_CARD", _MAJOR_CARD_SHAPE, _is_major_card, certain=True, first="2-6"),
     Rule("CREDIT_CARD", _CARD_SHAPE, _other_card, first="0-9"),
     Rule("US_SSN", r"(?<![0-9A-Za-z])(?<![0-9]-)[0-9]{3}-[0-9]{2}-[0-9]{4}(?![0-9A-Za-z])(?!-[0-9])", certain=True),
-    _after_words("US_SSN", r"ssn|social[ _]security|my social"),
-    _after_words("US_DRIVER_LICENSE", r"driv(?:er'?s?|ing)[ _]licen[cs]e"),
-    _after_words("US_BANK_NUMBER", r"(?:bank|checking|savings)[ _]account[ _](?:number|no)"),
+    _after_words("US_SSN", r"ssn|ss#|social[ _]security|my social"),
+    _after_words("US_DRIVER_LICENSE", r"driv(?:er'?s?|ing)[ _]licen[cs]e|dl ?#"),
+    _after_words("US_BANK_NUMBER", r"account[ _](?:number|no)"),
     _by_shape("UK_NINO", r"[A-Z]{2} ?[0-9]{2} ?[0-9]{2} ?[0-9]{2} ?[A-D]", "UkNinoRecognizer"),
     _by_shape("ES_NIF", r"[0-9]{8}-?[A-Z]", "EsNifRecognizer"),
     _by_shape("ES_NIE", r"[XYZ][0-9]{7}-?[A-Z]", "EsNieRecognizer"),
@@ -158,5 +159,7 @@ RULES = (
     _by_shape("ID", r"[12] [0-9]{2} [01][0-9] [0-9][0-9AB] [0-9]{3} [0-9]{3}(?: [0-9]{2})?"),  # France
     _by_shape("ID", r"[A-Z]{4}[0-9]{6}[HM][A-Z]{5}[0-9A-Z][0-9]"),  # Mexico
     _by_shape("ID", r"[1-8][0-9]{5}(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9]{4}[0-9X]"),  # China
+    _by_shape("ID", r"784-[0-9]{4}-[0-9]{7}-[0-9]"),  # United Arab Emirates
+    _by_shape("ID", r"756\.[0-9]{4}\.[0-9]{4}\.[0-9]{2}"),  # Switzerland
     _after_words("ID", _ID_WORDS),
 )

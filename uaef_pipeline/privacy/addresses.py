@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from uaef_pipeline.privacy.lexicon import lexicon
+from uaef_pipeline.privacy.lexicon import Word, class_of, lexicon
 from uaef_pipeline.privacy.rules import Cue, Match, Rule, Verdict
 
 _START = r"(?<![0-9A-Za-z$#_])(?<![0-9][.,:/-])"
@@ -30,6 +30,7 @@ _TRAILING_TYPES = rf"(?i:{_ENDINGS}|utca|u\.|ut|utja|krt\.|ter|rkp\.|gate|cesta|
 _UNIT = r"(?i:apt|apartment|suite|ste|unit|flat|floor|bldg|building|room)\.? ?#?(?:[0-9]{1,5}[A-Za-z]?|[A-Z][0-9]{0,4})"
 
 _LEFT = re.compile(rf"{_START}(?:{_UNIT},? )?(?:[0-9]{{1,6}} ){{0,2}}\Z", re.ASCII)
+_WORD_BEFORE = re.compile(r"(?<![\w'-])([A-Z][a-z]{3,30}) \Z")
 _SEPARATOR = r"(?:[ ,]{1,3}|[ ,]{0,3}\r?\n[ ,>?*]{0,4})"
 _NEXT = re.compile(
     rf"\.?(?P<separator>{_SEPARATOR})(?:(?P<unit>{_UNIT}|#[0-9]{{1,5}})"
@@ -43,7 +44,7 @@ _MOST_FOLLOWING_PARTS = 14
 _WHERE = r"address(?:es)?|(?:live|lives|living|lived|located|reside|resides|situated) (?:at|on|in)|moved? to"
 _SENT = r"(?:send|sent|ship|shipped|deliver|delivered|mail|return|taxi)[a-z ]{0,24} to"
 _ADDRESS_CUE = Cue(rf"(?:{_WHERE}|{_SENT})(?: is| to)?[^a-z0-9]{{0,6}}(?:[0-9]{{1,6}} )?$", reach=50)
-_PLACE_CUE = Cue(r"(?:at|on|to|and)[^a-z0-9]{1,4}(?:[0-9]{1,6} )?$", reach=14)
+_PLACE_CUE = Cue(r"(?:at|on|to|and|near)[^a-z0-9]{1,4}(?:[0-9]{1,6} )?$", reach=14)
 _UNIT_AHEAD = re.compile(rf"\.?{_SEPARATOR}{_UNIT}{_END}")
 _UNIT_BEHIND = re.compile(rf"{_UNIT},? (?:[0-9]{{1,6}} )?$")
 _STATE_AND_POSTCODE = re.compile(rf"\.?{_SEPARATOR}{_NAMES}{_SEPARATOR}[A-Z]{{2,3}} [0-9]{{4,5}}{_END}")
@@ -51,7 +52,11 @@ _STATE_AND_POSTCODE = re.compile(rf"\.?{_SEPARATOR}{_NAMES}{_SEPARATOR}[A-Z]{{2,
 
 def _whole(match: Match) -> tuple[int, int]:
     left = _LEFT.search(match.string, max(0, match.start() - 32), match.start())
-    return left.start() if left else match.start(), _end_of_locality(match.string, match.end())
+    start = left.start() if left else match.start()
+    word = _WORD_BEFORE.search(match.string, max(0, start - 32), start)
+    if word and class_of(word[1].lower()) is Word.UNKNOWN:
+        start = word.start()  # The first word of a street's or a building's name.
+    return start, _end_of_locality(match.string, match.end())
 
 
 def _end_of_locality(shape: str, street_end: int) -> int:
@@ -139,6 +144,17 @@ def _by_surroundings(match: Match) -> Verdict:
     return False
 
 
+def _before_a_town(match: Match) -> Verdict:
+    if re.search("[A-Z]{2}", match["name"]):
+        return False  # A code, as in "AA 12, 1430 Boston".
+    town = match["town"].lower()
+    return (
+        (town in lexicon().places or class_of(town) is Word.UNKNOWN)
+        and not _has_grammar(match["name"])
+        and _whole(match)
+    )
+
+
 def _rule(pattern: str, check: Callable[[Match], Verdict] = _whole, needs: str | None = None) -> Rule:
     first = "0-9" if pattern.startswith(_NUMBER) else "0-9A-Z" if needs else None
     return Rule("STREET_ADDRESS", rf"{_START}(?:{pattern}){_END}", check, needs, first=first)
@@ -153,6 +169,10 @@ RULES = (
         r"[\s,]{1,3}(?i:[adf]po a[aep]) [0-9]{5}"
     ),
     _rule(r"(?i:p\.? ?o\.? box|post office box|postfach|postbus|apartado) [0-9]{1,6}"),
+    _rule(rf"{_NUMBER} Broadway"),
+    _rule(
+        rf"(?:A[mn] )?(?P<name>{_NAMES}) [0-9]{{1,3}}[a-z]?,\s[0-9]{{4,5}} (?P<town>[A-Z][a-z]{{2,30}})", _before_a_town
+    ),
     _rule(rf"(?:[Tt]he )?(?:corner|intersection) of {_CORNER} (?:and|&) {_CORNER}"),
     _rule(rf"{_NUMBER},? (?P<name>{_NAMES}) (?:(?i:{_PLAIN_TYPES})|{_OTHER_TYPES})(?: [NSEW]{{1,2}})?", _english),
     _rule(rf"{_NUMBER} (?P<name>(?:[a-z0-9][a-z'.]{{1,20}} ){{1,3}})(?:{_PLAIN_TYPES})", _english),

@@ -14,10 +14,15 @@ _FOREIGN_MONTH = (
 _DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th)?", r"(?:19|20)[0-9]{2}"
 _NUMBER_FIRST = (
     rf"(?<![0-9A-Za-z])(?i:{_YEAR}[-/.][01]?[0-9][-/.][0-3]?[0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:19|20)?[0-9]{{2}}"
+    rf"|{_YEAR}\x03 ?[01]?[0-9]\x03 ?[0-3]?[0-9]\x03"  # With the signs for year, month and day.
     rf"|{_DAY}\.?[ -](?:of )?(?:{_MONTH}(?:\.?,?[ -]{_YEAR})?|(?:de )?{_FOREIGN_MONTH} (?:de )?{_YEAR}))(?![0-9])"
 )
 _MONTH_FIRST = rf"(?<![0-9A-Za-z])(?i:{_MONTH}\.? (?:the )?{_DAY}(?:,? {_YEAR})?)(?![0-9])"
-_WORDS = r"born|birth|d\.?o\.?b(?:[^a-z]|$)|b-?day|geboren|geburts|naissance|nacimiento|nacid[oa]|nascita|nascimento"
+_WORDS = (
+    r"born|birth|d\.?o\.?b(?:[^a-z]|$)|b-?day|geboren|geburts|naissance|nee? le |nacimiento|nacid[oa]|naci el "
+    r"|nascita|nat[oa] il |nascimento"
+)
+_UNBROKEN = rf"(?<![0-9A-Za-z])(?:{_YEAR}[01][0-9][0-3][0-9]|[0-3][0-9][0-3][0-9]{_YEAR})(?![0-9A-Za-z])"
 _JUST_BEFORE = Cue(rf"(?:{_WORDS})(?:[^0-9\x00.,;?!\n]{{0,40}}|[a-z]{{0,5}}[.,?][^0-9\x00.]{{0,12}})$", reach=60)
 _NEAR = Cue(_WORDS, reach=160)
 # A date this old near the word "birth" is no booking or delivery date. Fixed, so that results never follow the clock.
@@ -37,6 +42,7 @@ def _before(match: Match) -> str:
 _ANY_CUE = rf"(?i)(?:^|[^a-z])(?:{_WORDS})"
 RULES = (
     Rule("DATE_OF_BIRTH", _NUMBER_FIRST, _is_birth_date, _ANY_CUE, first="0-9"),
+    Rule("DATE_OF_BIRTH", _UNBROKEN, _JUST_BEFORE.precedes, _ANY_CUE, first="0-9"),
     Rule("DATE_OF_BIRTH", _MONTH_FIRST, _is_birth_date, _ANY_CUE, first="ADFJMNOSadfjmnos"),
 )
 

@@ -10,17 +10,19 @@ class Treatment(Enum):
     TEXT = "free text, or JSON that holds it"
     METADATA = "as text, and user ids too"
     IDENTIFIER = "by the string alone, keeping distinct ids distinct"
+    LABEL = "as an id, but only what its form proves: developers chose it, and settings and prices refer to it"
 
 
 TextField = tuple[BaseModel, str, Treatment]
 """A model, the name of one of its fields, and how that is scrubbed."""
 
 IDENTIFIERS = {"trace_id", "case_id", "session_id", "turn_id", "tags"}
+_AGENTS = {"agent", "from_agent", "to_agent"}
+_LABELS = {"name", "model", "scores", "schema_fault"}
 EXEMPT = frozenset(
-    # Metrics compare these names, which developers chose.
-    {"kind", "name", "agent", "from_agent", "to_agent", "model", "scores", "adapter"}
+    {"kind", "adapter"}
     # Derived from the original text, and keyed.
-    | {"digests", "facts", "input_digest", "reference_words", "context_digest", "schema_fault"}
+    | {"digests", "facts", "input_digest", "reference_words", "context_digest"}
     | {"origin", "key_fingerprint"}
 )
 
@@ -28,7 +30,8 @@ EXEMPT = frozenset(
 @cache
 def _treatments(model: type[BaseModel]) -> list[tuple[str, Treatment]]:
     """A field that is not listed is scrubbed, so a new one is safe from the start."""
-    special = dict.fromkeys(IDENTIFIERS, Treatment.IDENTIFIER) | {"metadata": Treatment.METADATA}
+    special = dict.fromkeys(IDENTIFIERS | _AGENTS, Treatment.IDENTIFIER) | dict.fromkeys(_LABELS, Treatment.LABEL)
+    special["metadata"] = Treatment.METADATA
     return [(name, special.get(name, Treatment.TEXT)) for name in model.model_fields if name not in EXEMPT]
 
 

@@ -3,11 +3,18 @@
 import ipaddress
 import re
 
+from uaef_pipeline.privacy.lexicon import lexicon
 from uaef_pipeline.privacy.rules import Cue, Match, Rule, Verdict
 
 _LOCAL_PART_REVERSED = re.compile(r"[\w.+'-]{0,95}\w", re.ASCII)
 _FILE_ENDINGS = {"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service"}
-_VERSION = Cue(r"(?:v|ver|version|release|build|firmware|upgraded?|updated?)(?: is| to| from)?[^a-z0-9]{0,6}$", 24)
+_VERSION = Cue(r"(?:v|ver|version|release|build|firmware|section|clause)(?: is| to| from)?[^a-z0-9]{0,6}$", 24)
+_UPDATE = Cue(r"(?:upgraded?|updated?)(?: to| from)?[^a-z0-9]{0,6}$", 24)
+_MINE = Cue(r"my (?:[a-z]+ )?$", 16)
+_NO_SECRET = Cue(
+    r"(?:page|next|cursor|continuation|sync|idempotency|primary|foreign|partition|sort|cache|object|public|row)[ _-]?$",
+    16,
+)
 _TOKEN_START = r"(?<![A-Za-z0-9+/])"
 _PREFIXED_TOKENS = (
     r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -38,6 +45,8 @@ def _ipv4(match: Match) -> bool:
     before = match.string[max(0, match.start() - 2) : match.start()]
     if re.fullmatch("[a-z]/", before) and match[0].endswith(".0.0"):
         return False  # A browser's version, as in a user agent.
+    if match[0][1] == "." and _UPDATE.precedes(match):
+        return False
     return _is_a_host(match[0]) and before not in ("==", ">=", "<=", "~=") and not _VERSION.precedes(match)
 
 
@@ -61,8 +70,21 @@ def _looks_random(match: Match) -> bool:
     return any(map(str.isdigit, value)) or (sum(map(str.isupper, value)) > 3 and sum(map(str.islower, value)) > 3)
 
 
+def _mixes_letters_and_digits(text: str) -> bool:
+    return any(map(str.isdigit, text)) and any(map(str.isalpha, text))
+
+
+def _is_a_token(match: Match) -> bool:
+    """Paths, slugs and UUIDs have no such long run."""
+    runs = re.findall(r"[A-Za-z0-9]{16,}", match["value"])
+    return any(re.search(r"[0-9][A-Za-z]+[0-9]", run) for run in runs) and not _NO_SECRET.precedes(match)
+
+
 def _is_a_password(match: Match) -> bool:
-    """Not a word, as in "the password is wrong"."""
+    """Not a word that says how it is, as in "the password is wrong"."""
+    word, ends_the_clause = match["value"], match.string[match.end() : match.end() + 1] in ".,\n"
+    if word.isalpha() and ends_the_clause and _MINE.precedes(match) and word.lower() not in lexicon().frequent:
+        return not re.search(r"^(?:in|un|non|case)|(?:ed|ing|ble|ive|al|ory|ly)$", word.lower())
     return not re.fullmatch(r"[A-Z]?[a-z]*(?:[-'][a-z]+)*|\*+|[\[<{$].*", match["value"])
 
 
@@ -91,8 +113,25 @@ RULES = (
     ),
     Rule(
         "SECRET",
-        r"(?i)(?<![a-z])(?:pin|cvv|cvc|otp|(?:security|verification) code)(?: code| number)?(?: is|:)? "
-        r"(?P<value>[0-9]{3,8})(?![0-9])",
+        r"""(?i)(?<![a-z])(?:password|passwd|pwd) ["'\x01\x05`]?"""
+        r"""(?P<value>[a-z0-9][^\s"'`=(\[\x00-\x05]{1,60}[^\s"'`=(\[\x00-\x05.,;:)])""",
+        lambda match: len(match["value"]) > 6 and _mixes_letters_and_digits(match["value"]),
+    ),
+    Rule(
+        "SECRET",
+        r"""(?:[Tt]oken|TOKEN|[Ss]ecret|SECRET|[Kk]ey|KEY|sig|[Ss]ignature)(?: is|["'\x01]?[:=])? ?["'\x01\x05`]?"""
+        r"(?<![A-Za-z])(?P<value>[A-Za-z0-9][\w+/.-]{15}[\w+/.-]{0,400}={0,2})",
+        _is_a_token,
+    ),
+    Rule(
+        "SECRET",
+        r"""curl [^\n]{0,200}(?:-u|--user) '?[\w.@-]{1,64}:"""
+        r"""(?P<value>[^\s"'$<{\x00-\x05][^\s"'\x00-\x05]{1,128})""",
+    ),
+    Rule(
+        "SECRET",
+        r"(?i)(?<![a-z])(?:pin|cvv|cvc|otp|(?:security|verification|one-time|2fa|login) code)"
+        r"(?: code| number)?(?: is|:)? (?P<value>[0-9]{3,8})(?![0-9])",
     ),
     Rule(
         "EMAIL_ADDRESS",

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from uaef_pipeline.privacy.fields import IDENTIFIERS
 from uaef_pipeline.privacy.finder import AS_A_KEY, USER_ID_KEY, Text
-from uaef_pipeline.privacy.keys import KeyRules, snake_case
+from uaef_pipeline.privacy.keys import KeyRules, key_of_part, snake_case
 
 _USER_ID = re.compile(
     r"(?:.*_)?(?:(?:user|enduser|customer|member|actor|patient|employee|visitor|distinct)_?ids?|user_?name|user|login)"
@@ -79,8 +79,8 @@ class JsonTexts:
     def _telling_key(self, name: str, parent: str) -> str | None:
         if self.keys.kind_of(name):
             return name
-        if parent == "name" and self.keys.kind_of(f"name_{name}") == "PERSON":
-            return f"name_{name}"
+        if parent and (key := key_of_part(parent, name)):
+            return key
         if self.user_ids and (_names_a_user(name) or (name in ("id", "name") and _names_a_user(f"{parent}_{name}"))):
             return USER_ID_KEY
         return None

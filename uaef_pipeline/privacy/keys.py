@@ -27,16 +27,18 @@ _KIND_BY_KEY = {
     "US_SSN": rf"ssn|social_security{_NUMBER}",
     "US_DRIVER_LICENSE": rf"driv(?:ers?|ing)_licen[cs]e{_NUMBER}",
     "US_BANK_NUMBER": rf"bank_account{_NUMBER}|account_number",
-    "ID": rf"(?:passport|national_id|tax_id|national_insurance){_NUMBER}",
+    "ID": rf"(?:passport|national_id|tax_id|national_insurance|aadhaar|pesel|personnummer|bsn|dni|nif|cpf|curp|nric"
+    rf"|itin|cnic|hkid|nino|nhs|medicare){_NUMBER}|(?:^id|identity|^licen[cs]e)_number",
     "SECRET": r"pass(?:word|wd|phrase|code)|pwd|secret|(?:api|secret|access|private|account|signing)_?key|authorization"
-    r"|(?:access|refresh|auth|id|api|session|bearer|bot|github|slack|hf)_?token|^token|cookie|cvv|cvc|otp|pin",
+    r"|(?:encryption|master|subscription)_?key|(?:db|smtp|mail|admin|root|user)_pass"
+    r"|(?:access|refresh|auth|id|api|session|bearer|bot|github|slack|hf|oauth|jwt|vault|reset)_?token|^token|cookie|cvv|cvc|otp|pin",
 }
 _KEYS = [
     (kind, re.compile(rf"{_NOT_POSTAL}(?:.*_)?(?:{names})(?:e?s)?(?:_?[0-9])?")) for kind, names in _KIND_BY_KEY.items()
 ]
 _STEMS = (
     r"[a-z_ -]name|name[_.]|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born"
-    "|geburts|street|addr"
+    "|geburts|street|addr|id_?number|identity"
     "|card|cc|pan|iban|ssn|social|licen|account|pass|national|tax|pwd|secret|key|authorization|token|cookie|cv|otp|pin"
 )
 _KEY_CHARACTERS = r"[A-Za-z0-9_.-]"
@@ -45,11 +47,24 @@ _OPENING = re.compile(rf"[ \t*]{{0,8}}(?P<list>\[\s{{0,64}})?(?P<quote>[{QUOTES}
 _QUOTED = {
     quote: re.compile(rf"(?P<value>[^\"{quote}]{{0,4096}}?)\\*{quote}(?P<more>,\s{{0,64}}{quote})?") for quote in QUOTES
 }
+_OBJECT_OPENING = re.compile(rf" ?(?P<list>\[\s{{0,64}})?\{{(?=\s{{0,64}}[{QUOTES}])")
 _BARE_NUMBER = re.compile(r"[0-9]{3,19}(?![0-9A-Za-z]|[-./ ][0-9])")
 _BARE_NAME = re.compile(r"[A-Z][A-Za-z'-]{1,30}(?: [A-Z][A-Za-z'-]{0,30}){0,3}(?![\w(.:]\w|[\w(:])")
 _BARE_WORD = re.compile(rf"[^\s&<,;{QUOTES}\\]{{1,512}}")
 _TAG_TEXT = re.compile(r'[^<"\n]{1,200}(?=</)')
-_NAME_PARTS = re.compile(rf"[{QUOTES}](?:first|last|middle|given|family)[{QUOTES}]: ?")
+_PARTS = {
+    "name": ("first_name", {"first", "last", "middle", "given", "family"}),
+    "phone": ("phone", {"number", "home", "work"}),
+    "card": ("card_number", {"number"}),
+    "passport": ("passport", {"number"}),
+    "address": ("address", {"line", "lines", "line1", "line2", "line_1", "line_2"}),
+    "dob": ("dob", {"year", "date"}),
+}
+"""Objects whose own key says what their parts are: the key that a part counts as, and the parts."""
+_OBJECT = re.compile(rf"(?:^name|{'|'.join(list(_PARTS)[1:])})(?=(?:e?s|_numbers)?$)")
+_PART = re.compile(
+    rf"[{QUOTES}]({'|'.join(sorted(set().union(*(parts for _, parts in _PARTS.values()))))})[{QUOTES}]: ?"
+)
 _CODE = re.compile(
     r"[A-Za-z_][A-Za-z_.]*[(\[].*|[A-Za-z_]+(?:[._][A-Za-z_]+)+[)\]}:]*|[A-Za-z]+[)\]}:.?!*]+|[\W\d]{1,3}"
 )
@@ -61,6 +76,13 @@ _FEWEST_DIGITS = {"PHONE_NUMBER": 6, "DATE_OF_BIRTH": 4, "CREDIT_CARD": 12, "IBA
 
 def snake_case(key: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)).strip("_").lower()
+
+
+@lru_cache(maxsize=1 << 12)
+def key_of_part(parent: str, name: str) -> str | None:
+    """For `{"phone": {"number": ...}}` and the like."""
+    found = _OBJECT.search(snake_case(parent[-80:]))
+    return _PARTS[found[0]][0] if found and name in _PARTS[found[0]][1] else None
 
 
 class KeyRules:
@@ -94,8 +116,7 @@ class KeyRules:
         for assignment in self._assignments.finditer(shape.encode()):
             position = assignment.end()
             if shape[position - 1] == "{":
-                places = _name_parts(shape, position)
-                yield from filter(None, (self.span_of_value("first_name", view, *place) for place in places))
+                yield from self._in_parts(view, "name", position, "}")
                 continue
             if BLANK in shape[position : position + 3]:
                 continue
@@ -104,16 +125,20 @@ class KeyRules:
             key = written[0][::-1] if written else ""
             last_word = key.rpartition(" ")[2]
             key = last_word if self.kind_of(last_word) else key
+            if opening := _OBJECT_OPENING.match(shape, position):
+                yield from self._in_parts(view, key, opening.end(), "]" if opening["list"] else "}")
+                continue
             kind = self.kind_of(key)
             for place in _value_places(shape, position, kind) if kind else ():
                 if span := self.span_of_value(key, view, *place):
                     yield span
 
-
-def _name_parts(shape: str, position: int) -> Iterator[tuple[int, int]]:
-    end = position + len(shape[position : position + 200].partition("}")[0])
-    for part in _NAME_PARTS.finditer(shape, position, end):
-        yield from _value_places(shape, part.end(), "PERSON")
+    def _in_parts(self, view: View, parent: str, position: int, closing: str) -> Iterator[Span]:
+        end = position + len(view.shape[position : position + 400].partition(closing)[0])
+        for part in _PART.finditer(view.shape, position, end):
+            if key := key_of_part(parent, part[1]):
+                places = _value_places(view.shape, part.end(), self.kind_of(key) or "")
+                yield from filter(None, (self.span_of_value(key, view, *place) for place in places))
 
 
 def _value_places(shape: str, position: int, kind: str) -> Iterator[tuple[int, int]]:

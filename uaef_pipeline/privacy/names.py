@@ -41,11 +41,15 @@ _IN_CODE_BEFORE, _IN_CODE_AFTER = (
     re.compile(r"[/\\@(=]|\.[a-z]|-[0-9]|[\"']:"),
 )
 _PART_OF_CODE = re.compile(r"\b[A-Za-z]++(?=\.[a-z_]|\(| = )|(?<=[a-z_]{2}\.)[A-Za-z]++(?=[.(])")
-_MID_SENTENCE = re.compile(r"\b(?!(?:the|an?|your|my|our|this|that|in|on|of|per|next|last|early|late) )[a-z]+,? \Z")
+_MID_SENTENCE = re.compile(
+    r"\b(?!(?:the|an?|your|my|our|this|that|in|on|of|per|next|last|early|late) )(?:[a-z]+|Ask|Tell),? \Z"
+)
 _ACTS = re.compile(r"'s | (?:said|says|asked|told|wrote|called|wants|will|has|had|and [A-Z])|: ?[\"\x01\x05]")
 _SPEECH = re.compile(r"[:,] ?[\"A-Za-z]")
-_ACTED_ON = re.compile(r"\b(?:with|by|ask|asked|tell|told|met|call|called|email|contact|[A-Z][a-z]+ and) \Z")
+_ACTED_ON = re.compile(r"\b(?:with|by|[Aa]sk|asked|[Tt]ell|told|met|call|called|email|contact|[A-Z][a-z]+ and) \Z")
 _NOT_A_NAME_AFTER = re.compile(r" ?[0-9:#]| [A-Z]")
+_SURNAME_ENDING = re.compile(r"...(?:ova|eva|dottir|sson|[sc]k[ia]|[oe]wicz|[oe]vich?|enko|escu|poulos|shvili|oglu)$")
+_SURNAME_FIRST = re.compile(r"(?<![\w/])([A-Z]{2,30})(?:/|, )\Z")
 _LONGEST_RUN, _FEW = 6, 12
 
 
@@ -74,7 +78,8 @@ def names_in_identifier(identifier: str) -> Iterator[Span]:
         is_given = first in words.given_names and first not in words.frequent
         if pair[3]:
             both_unusual = words.english.isdisjoint((first, last)) and pair[1].islower() == pair[2].islower()
-            is_name = (is_given and last in words.surnames) or (both_unusual and (is_given or last in words.surnames))
+            is_a_surname = last in words.surnames and identifier[pair.end(1)] != "."  # Not `hashlib.sha256`.
+            is_name = (is_given and last in words.surnames) or (both_unusual and (is_given or is_a_surname))
         else:
             is_surname = last in words.surnames and last not in words.english
             is_name = is_given and is_surname and (first not in words.english or len(first) > 3)
@@ -105,6 +110,8 @@ def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list
                 done = name.end
         elif shape[end : end + 1] == "." and (name := next(names_in_identifier(shape[start : end + 24]), None)):
             names.append(Span(start + name.start, done := start + name.end, "PERSON"))
+        elif token.isupper() and (surname := _surname_before(shape, start, token.lower())):
+            names += [surname, Span(start, done := end, "PERSON")]
         elif run := _run_around(shape, start, end, done):
             done = run[-1][1]
             outcome = _weigh(view, shape, run)
@@ -116,6 +123,15 @@ def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list
         in_code = {word.lower() for word in _PART_OF_CODE.findall(shape)} - lexicon().given_names
         doubts = [doubt for doubt in doubts if len(doubt.words) > 1 or doubt.addressed or doubt.words[0] not in in_code]
     return names, doubts
+
+
+def _surname_before(shape: str, start: int, given: str) -> Span | None:
+    """As on tickets and forms: `SMITH/JOHN`, `SMITH, JOHN`. Codes and towns are listed in that way too."""
+    words, before = lexicon(), _SURNAME_FIRST.search(shape, max(0, start - 33), start)
+    if not before or given not in words.given_names or (surname := before[1].lower()) not in words.surnames:
+        return None
+    are_codes, are_places = len(surname) < 4 and len(given) < 4, words.places.issuperset((surname, given))
+    return None if are_codes or are_places else Span(*before.span(1), "PERSON")
 
 
 def _blanked(text: str, spans: Sequence[Span]) -> str:
@@ -179,7 +195,9 @@ def _run_around(shape: str, start: int, end: int, earliest: int) -> list[tuple[i
         run.insert(0, before.span(1))
     while len(run) < _LONGEST_RUN and (after := _NEXT_WORD.match(shape, run[-1][1])):
         follows_initial = run[-1][1] - run[-1][0] == 1 and after[1].lower() not in words.frequent
-        if after[0] == "'s" or not (after[1] in PARTICLES or follows_initial or joins(after[1], leading=False)):
+        is_a_syllable = after[0][0] == "-" and len(after[1]) < 6 and after[1] not in words.frequent  # As in "Se-hun".
+        belongs = after[1] in PARTICLES or follows_initial or (is_a_syllable and in_title_case and after[1].islower())
+        if after[0] == "'s" or not (belongs or joins(after[1], leading=False)):
             break
         run.append(after.span(1))
         if len(after[1]) > 1 and after[1] not in PARTICLES and class_of(after[1].lower()) is Word.PLAIN:
@@ -210,6 +228,8 @@ def _weigh(view: View, shape: str, run: list[tuple[int, int]]) -> Doubt | bool:
         return False  # Codes, as in "EWR-MIA".
     if _is_a_place(texts, before, after) and not addressed:
         return False
+    if classes[-1] is Word.UNKNOWN and _SURNAME_ENDING.search(full[-1]) and words.english.isdisjoint(full):
+        return True
     is_greeted = addressed and is_given and not in_one_case and Word.PLAIN not in classes
     if is_greeted and (classes[0] is Word.LISTED or _NAMED.search(before)):
         return True

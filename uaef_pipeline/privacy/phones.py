@@ -8,12 +8,23 @@ from uaef_pipeline.privacy.view import OTHER, digits_of
 _WORDS = (
     r"(?:tele|cell)?phones?|tel|telefone?|telefono|mobile?|cell|fax|landline|hotline|whatsapp|sms|dial(?:ed|ing)?"
     r"|call(?:s|ed|ing|back)?|ring|text(?:s|ed|ing)?|messages?|reach(?:ed|able)?|contact(?:ed)?|answer(?:s|ing)"
-    r"|(?:my|his|her|new|home|work) number"
+    r"|(?:my|his|her|new|home|work|this) number|your number\?|number on|(?:handy|telefon|ruf)nummer|celular|movil"
+    r"|m[io]n? numero|wa\.me"
 )
 _BEFORE = Cue(rf"(?:{_WORDS})(?![a-z])", reach=50)
-_CLOSE_BEFORE = Cue(rf"(?:{_WORDS})(?:(?:[ _][a-z]{{1,9}}){{0,3}} (?:is|at|on|to|me)|[ _]number| no)?[^a-z0-9]{{0,6}}$")
+_CLOSE_BEFORE = Cue(
+    rf"(?:{_WORDS})(?:(?:[ _][a-z]{{1,9}}){{0,3}} (?:is|at|on|to|me|ist|es|le)|[ _]number| no)?[^a-z0-9]{{0,6}}$"
+)
 _IN_THE_CLAUSE = Cue(rf"(?:{_WORDS})(?: (?:me|us|at|on|to|my|our|his|her|new|old|own|registered|personal)){{1,4}} $")
-_NOT_A_PHONE_KEY = Cue(r"(?:text|messages?|calls?)[^a-z0-9 ][^a-z0-9]{0,5}$", reach=16)
+_NOT_A_PHONE_KEY = Cue(r"(?:text|messages?|calls?)(?:[^a-z0-9 ]| id is)[^a-z0-9]{0,5}$", reach=20)
+_AFTER = re.compile(
+    r"(?i)(?:[,.]? (?:is|was|that's|keeps?|kept|just|not|still|my|your|his|her|new|old|the)){1,4}"
+    r" (?:phone|mobile|cell|number|calling|called|texting|texted)\b"
+)
+_WHERE_ONE_STANDS = Cue(r"(?:at|on|to|use|try) $", reach=5)
+# Space-separated, but not in thousands; or four pairs.
+_LOCAL_FORM = re.compile(r"(?!\d{1,3}(?: \d{3})+$)\d{2,4}(?: \d{2,4}){1,3}|\d\d(?:-\d\d){3}")
+_IN_A_SIGNATURE = re.compile(r"[A-Za-z.]\s{0,2}\n\s{0,2}\Z")
 _LABEL_BEFORE = Cue(r"(?:office|home|work|desk|direct|main|[tmpf])[.:] {0,2}$", reach=10)
 _LABEL_AFTER = re.compile(r"(?i)[ (-]{1,3}(?:office|home|work|fax|mobile|cell|phone)(?![a-z])")
 _EXTENSION = r"(?: ?(?:x|ext\.?) ?[0-9]{1,6})?"
@@ -63,6 +74,8 @@ def _grouped(match: Match) -> bool:
         return False
     if count >= (8 if "(" in number else 9) and _TELLING_FORM.fullmatch(number):
         return True
+    if _LOCAL_FORM.fullmatch(number) and (_WHERE_ONE_STANDS.precedes(match) or _is_a_line_below_words(match)):
+        return True
     return _BEFORE.precedes(match) or _LABEL_BEFORE.precedes(match) or _is_labelled_after(match)
 
 
@@ -76,7 +89,14 @@ def _unbroken(match: Match) -> bool:
 
 
 def _is_labelled_after(match: Match) -> bool:
-    return bool(_LABEL_AFTER.match(match.string, match.end()))
+    return bool(_LABEL_AFTER.match(match.string, match.end()) or _AFTER.match(match.string, match.end()))
+
+
+def _is_a_line_below_words(match: Match) -> bool:
+    """As in a signature. In a table, more numbers would follow."""
+    shape, (start, end) = match.string, match.span()
+    ends_a_line = re.match(r"\r?\n(?![0-9])|\Z", shape[end : end + 3])
+    return bool(ends_a_line and _IN_A_SIGNATURE.search(shape, max(0, start - 6), start))
 
 
 RULES = (

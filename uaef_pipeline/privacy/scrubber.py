@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ from uaef_pipeline.privacy.recognizers import source_digest
 from uaef_pipeline.privacy.view import PSEUDONYM, Span, View
 from uaef_pipeline.project import Project
 
-_VERSION = 1
+_VERSION = 2
 """Raise it with every change to rules, word lists or pseudonyms."""
 _MOST_ROUNDS = 8
 _VALUE = re.compile(r"[A-Za-z]{2,}|\+?[0-9][0-9./-]{4,24}[0-9]")
@@ -81,6 +81,7 @@ class Scrubber:
             settings = type(settings)(enabled=False)
         self._finder = shared_finder(settings.model_dump_json(), project.root, content_hash(scrub_policy(project)))
         self.findings: Counter[str] = Counter()
+        self._label = lru_cache(maxsize=1 << 12)(partial(self._kept_distinct, self._certain))
 
     def trace(self, trace: AgentTrace) -> AgentTrace:
         """Changes its argument. Derived facts and the order of argument keys are kept."""
@@ -99,9 +100,15 @@ class Scrubber:
 
     def identifier(self, identifier: str) -> str:
         """A function of the string alone that keeps distinct ids distinct, so joins and uniqueness never change."""
+        return self._kept_distinct(self._finder.in_identifier, identifier)
+
+    def _certain(self, text: str) -> tuple[View, list[Span]]:
+        return View(text), apart(self._finder.certain(text))
+
+    def _kept_distinct(self, find: Callable[[str], tuple[View, list[Span]]], identifier: str) -> str:
         scrubbed = identifier
         for _ in range(_MOST_ROUNDS if self._enabled else 0):
-            view, spans = self._finder.in_identifier(scrubbed)
+            view, spans = find(scrubbed)
             if not spans:
                 break
             self.findings.update(span.kind for span in spans)
@@ -150,6 +157,9 @@ class Scrubber:
             value = values[name]
             if treatment is Treatment.IDENTIFIER:
                 values[name] = identifier(value) if isinstance(value, str) else list(map(identifier, value))
+            elif treatment is Treatment.LABEL:
+                label = self._label
+                values[name] = label(value) if isinstance(value, str) else {label(k): v for k, v in value.items()}
             elif isinstance(value, str):
                 values[name] = visit(Text(value))
             else:
