@@ -139,3 +139,7 @@ def test_a_misspelt_gate_metric_is_refused(workspace):
 def test_severity_bands_can_be_set(workspace):
     workspace.settings(compare={"moderate_from": 6, "severe_above": 8})
     assert compared(workspace, rewarded([1] * 10), rewarded([0.91] * 10)).metrics["reward"].severity == "severe"
+
+
+def test_an_interval_stays_within_what_scores_can_differ_by(workspace):
+    assert compared(workspace, rewarded([1] * 11 + [0]), rewarded([0] * 12)).metrics["reward"].ci[0] == -1

@@ -40,3 +40,9 @@ def test_a_missing_judge_is_noticed_before_any_file_is_read(workspace):
     workspace.settings(metrics=["answer_relevance"])
     with pytest.raises(UserError, match="needs a judge"):
         plan_of(workspace, "absent.jsonl")
+
+
+def test_an_address_in_a_models_name_is_scrubbed(workspace):
+    workspace.write("in/run.yaml", "framework: Claude Agent SDK\nmodel: tuned-by ann@example.com\n")
+    agent = workspace.publish("v1", rewarded([1])).agent
+    assert (agent.framework, "ann@" in agent.model) == ("Claude Agent SDK", False)

@@ -44,6 +44,7 @@ def judge_change(
     baseline, candidate = exact_mean(before), exact_mean(after)
     delta = round(candidate - baseline, 12)
     unit, lower_is_better = RAW_MEASURES.get(spec.name, (None, False))
+    reach = math.inf if unit else 1.0  # Two scores differ by 1 at most.
     change = MetricComparison(
         dimension=spec.dimension,
         verdict="unchanged",
@@ -54,7 +55,7 @@ def judge_change(
         lower_is_better=lower_is_better,
         delta=delta,
         percent=round(100 * delta / baseline, 8) if baseline else None,
-        ci=(round(delta - test.margin, 12), round(delta + test.margin, 12)),
+        ci=(round(max(delta - test.margin, -reach), 12), round(min(delta + test.margin, reach), 12)),
         p_value=test.p_value,
         p_adjusted=test.p_adjusted,
         threshold=threshold_for(spec, settings),

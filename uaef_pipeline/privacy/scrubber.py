@@ -81,7 +81,7 @@ class Scrubber:
             settings = type(settings)(enabled=False)
         self._finder = shared_finder(settings.model_dump_json(), project.root, content_hash(scrub_policy(project)))
         self.findings: Counter[str] = Counter()
-        self._label = lru_cache(maxsize=1 << 12)(partial(self._kept_distinct, self._certain))
+        self.label = lru_cache(maxsize=1 << 12)(partial(self._kept_distinct, self._certain))
 
     def trace(self, trace: AgentTrace) -> AgentTrace:
         """Changes its argument. Derived facts and the order of argument keys are kept."""
@@ -158,7 +158,7 @@ class Scrubber:
             if treatment is Treatment.IDENTIFIER:
                 values[name] = identifier(value) if isinstance(value, str) else list(map(identifier, value))
             elif treatment is Treatment.LABEL:
-                label = self._label
+                label = self.label
                 values[name] = label(value) if isinstance(value, str) else {label(k): v for k, v in value.items()}
             elif isinstance(value, str):
                 values[name] = visit(Text(value))

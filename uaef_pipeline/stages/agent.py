@@ -14,7 +14,7 @@ from uaef_pipeline.stages.git import resolve_commit
 from uaef_pipeline.stages.landing import AGENT_FILE
 from uaef_pipeline.yaml_files import read_yaml
 
-_NAMES = ("git_commit", "framework", "model")
+_LABELS = ("framework", "model")
 
 
 def describe_agent(project: Project, request: RunRequest, paths: list[str]) -> AgentDescription:
@@ -25,12 +25,13 @@ def describe_agent(project: Project, request: RunRequest, paths: list[str]) -> A
 
 
 def scrub_agent(project: Project, agent: AgentDescription) -> AgentDescription:
-    free_text = agent.model_dump(exclude=set(_NAMES), exclude_none=True)
-    if not free_text:
+    stated = agent.model_dump(exclude={"git_commit"}, exclude_none=True)
+    if not stated:
         return agent
     prepare_scrubbing(project)
     scrubber = Scrubber(project, project.scrub_key)
-    return agent.model_copy(update={name: scrubber.value(value) for name, value in free_text.items()})
+    scrubbed = {name: (scrubber.label if name in _LABELS else scrubber.value)(value) for name, value in stated.items()}
+    return agent.model_copy(update=scrubbed)
 
 
 def _beside(project: Project, paths: list[str]) -> AgentDescription:

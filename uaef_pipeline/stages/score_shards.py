@@ -19,7 +19,7 @@ from uaef_pipeline.model.run import Shard
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.shards import Shards
-from uaef_pipeline.store.tables import SCORES, Row, cases_in, score_rows, table_of, traces_in
+from uaef_pipeline.store.tables import SCORES, Row, case_index, score_rows, table_of, traces_in
 
 _STAGE_VERSION = 1
 
@@ -74,7 +74,7 @@ class _CaseSource:
 
 @lru_cache(maxsize=1)
 def _case_index(source: _CaseSource) -> CaseIndex:
-    return CaseIndex(cases_in(source.shards.read(source.shard, ["body"])))
+    return case_index(source.shards.read(source.shard))
 
 
 class ScoreSheet:
