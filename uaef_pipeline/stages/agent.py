@@ -55,7 +55,8 @@ def _read(path: Path) -> AgentDescription:
     agent = read_yaml(path, AgentDescription)
     # YAML takes the commit 0123456 for an octal number, and the model 4.10 for 4.1.
     typed = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    return agent.model_copy(update={name: typed[name] for name in _NAMES if name in typed and getattr(agent, name)})
+    names = ("git_commit", *_LABELS)
+    return agent.model_copy(update={name: typed[name] for name in names if name in typed and getattr(agent, name)})
 
 
 def _read_from_s3(project: Project, url: str) -> AgentDescription | None:
