@@ -26,11 +26,13 @@ class Fault:
 
 
 class MotoServer:
+    _NUMBERS = count()  # All the servers of one process share moto's buckets.
+
     def __init__(self):
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._server = make_server("127.0.0.1", 0, self._answer, threaded=True)
-        self._names, self._one_at_a_time = count(), threading.Lock()
+        self._one_at_a_time = threading.Lock()
         self.url, self.faults = f"http://127.0.0.1:{self._server.port}", []
 
     def __enter__(self):
@@ -46,7 +48,7 @@ class MotoServer:
 
     def new_store(self, folder):
         """A project whose bucket and table exist and are empty."""
-        name = f"store-{next(self._names)}"
+        name = f"store-{next(self._NUMBERS)}"
         workspace = Machine(folder, {"s3_bucket": name, "dynamodb_table": name})
         create_aws_store(workspace.project)
         return workspace

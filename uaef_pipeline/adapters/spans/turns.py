@@ -221,7 +221,10 @@ class _Builder:
         if last_model:
             lacks_reply = last_model.reply is None and not self._has_spoken
         else:
-            lacks_reply = not turn.steps or (turn.input is None and all(map(_is_bare_call, turn.steps)))
+            # A call that failed has no result to lack.
+            lacks_result = any(call.error is None for call in turn.tool_calls)
+            is_bare = turn.input is None and lacks_result and all(map(_is_bare_call, turn.steps))
+            lacks_reply = not turn.steps or is_bare
         if lacks_reply and not answer and not turn.error:
             raise BadRecord(_NO_TEXT)
 
