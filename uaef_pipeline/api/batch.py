@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from uaef_pipeline.api.datasets import read_dataset
 from uaef_pipeline.api.evaluate import EvaluationResult, MetricChoice, chosen_in
 from uaef_pipeline.api.traces import read_traces
 from uaef_pipeline.datasets import EXTENSIONS
+from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.judges.cascade import cascade_report, tally
 from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import check_metrics, choose_metrics, split_metrics
@@ -22,6 +24,7 @@ from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
 Source = str | Path | Iterable[Any]
+_UNCOLLECTED_TRACES = 2000
 
 
 def batch_evaluate(
@@ -91,8 +94,11 @@ class _Batch:
         if self._judged:
             judging = self._judge(traces, self._judged)
         else:
-            for trace in traces:
-                self._add(trace)
+            remaining = iter(traces)
+            for first in remaining:
+                with collector_paused():
+                    for trace in chain([first], islice(remaining, _UNCOLLECTED_TRACES)):
+                        self._add(trace)
         if not self._results:
             raise UserError("The batch has no traces. An iterator, such as read_traces gives, can be read only once.")
         # Only now is it known which scores the traces record.

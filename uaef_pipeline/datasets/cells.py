@@ -4,7 +4,10 @@ import ast
 import json
 import re
 import warnings
+from functools import cache
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from uaef_pipeline.datasets.grid import column_key
 from uaef_pipeline.model.case import ExpectedCall
@@ -21,7 +24,7 @@ _ARGUMENT_KEYS = tuple(
     for prefix in ("", "input", "tool", "expected")
     for name in ("arguments", "args", "kwargs", "parameters", "params", "input", "inputs")
 )
-_USUAL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS}
+_SURELY_SHALLOW = 64
 _read_json = json.JSONDecoder(strict=False).decode
 _SEPARATOR = re.compile(r"[,;|\n，、]")
 _NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”]|->|→""")
@@ -56,6 +59,8 @@ def tags(cell: str) -> list[str]:
 
 
 def expected_calls(cell: str) -> list[ExpectedCall] | None:
+    if cell.startswith('[{"') and (calls := _calls_as_documented(cell)):
+        return calls
     if cell.lower() in ("n/a", "na", "null", "nan", "-", "–", "—"):
         return None
     if cell.lower() == "none":
@@ -67,6 +72,22 @@ def expected_calls(cell: str) -> list[ExpectedCall] | None:
     if not names or not all(names) or any(map(_NOT_IN_A_NAME.search, names)):
         raise ValueError(f"neither a JSON list nor tool names separated by commas. {_CALLS_FIX}")
     return [ExpectedCall(name=name) for name in names]
+
+
+def _calls_as_documented(cell: str) -> list[ExpectedCall] | None:
+    """The usual cell needs no interpreting, and pydantic reads it in one step. None for any other."""
+    if '"properties"' in cell or '"digests"' in cell or cell.count("{") + cell.count("[") > _SURELY_SHALLOW:
+        return None
+    try:
+        calls = _call_list().validate_json(cell, strict=True, extra="forbid")
+    except ValidationError:
+        return None
+    return calls if all(call.name and call.name == call.name.strip() for call in calls) else None
+
+
+@cache
+def _call_list() -> TypeAdapter[list[ExpectedCall]]:
+    return TypeAdapter(list[ExpectedCall])
 
 
 def check_only_arguments(cell: str) -> None:
@@ -97,9 +118,7 @@ def with_arguments(calls: list[ExpectedCall], cell: str) -> list[ExpectedCall]:
 def _call(item: Any) -> ExpectedCall:
     if isinstance(item, dict) and isinstance(item.get("function"), dict):
         item = item["function"]
-    fields = item if isinstance(item, dict) else {"name": item}
-    if not fields.keys() <= _USUAL_KEYS:
-        fields = {column_key(key): value for key, value in fields.items()}
+    fields = {column_key(key): value for key, value in item.items()} if isinstance(item, dict) else {"name": item}
     name = _first(fields, _NAME_KEYS)
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"an expected call has no name. {_CALLS_FIX}")

@@ -1,11 +1,20 @@
 """The pydantic configuration that all models share."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 
 class Model(BaseModel):
     # Deferred schemas keep start-up short; hidden input keeps unscrubbed text out of error messages.
     model_config = ConfigDict(defer_build=True, hide_input_in_errors=True, protected_namespaces=())
+
+
+class BuiltModel(Model):
+    """For what readers and the scrubber fill in field by field. Pydantic's own assignment is ten times slower."""
+
+    if not TYPE_CHECKING:
+        __setattr__ = object.__setattr__
 
 
 class StrictModel(Model):

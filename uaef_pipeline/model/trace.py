@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, JsonValue
 
-from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.base import BuiltModel, Model
 from uaef_pipeline.model.case import Case
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
@@ -28,7 +28,7 @@ class Reasoning(Model):
     agent: str | None = None
 
 
-class ToolCall(Model):
+class ToolCall(BuiltModel):
     kind: Literal["tool_call"] = "tool_call"
     name: str
     arguments: dict[str, JsonValue] | str = Field(default_factory=dict)
@@ -89,7 +89,7 @@ class TurnFacts(Model):
     injection: str | None = None
 
 
-class Turn(Model):
+class Turn(BuiltModel):
     """One user input and all that the agent did about it."""
 
     input: str | None = None

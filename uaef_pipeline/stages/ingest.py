@@ -9,6 +9,7 @@ from pydantic import Field
 
 from uaef_pipeline.adapters import Piece, Surveyor, reader_fingerprint, split_sources
 from uaef_pipeline.adapters.joining import Survey, run_surveys
+from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.metrics.facts import FACTS_VERSION, FactFinder, key_fingerprint
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
@@ -149,6 +150,7 @@ def _finished(project: Project, task: _Task) -> PackResult | None:
     return result if result and all(map(project.store.shards.exists, result.shards)) else None
 
 
+@collector_paused()
 def _read_pack(project: Project, task: _Task) -> PackResult:
     facts, scrubber = FactFinder(project.scrub_key), Scrubber(project, project.scrub_key)
     result, recorded, size = PackResult(), set[str](), 0

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from pydantic import Field
 
+from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.judges.cascade import tally
 from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import Catalog, split_metrics
@@ -122,6 +123,7 @@ class ScoringTask:
     recorded_scores: list[str]
 
 
+@collector_paused()
 def score_shard(project: Project, task: ScoringTask) -> dict[str, ScoredShard]:
     """Runs the metrics that are functions. A worker finds them by name, as it cannot be sent a user's code."""
     catalog = Catalog(project, task.recorded_scores)
