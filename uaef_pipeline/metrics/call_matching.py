@@ -56,10 +56,13 @@ def best_pairs(
             by_name[call.name][1].append(call)
     pairs: dict[int, Pair] = {}
     for rows, candidates in by_name.values():
-        if len(rows) == len(candidates) == 1:
-            wanted, call = expected[rows[0]], candidates[0]
-            pairs[rows[0]] = Pair(wanted, call, similarity(wanted, call))
-        elif candidates:
+        in_order = [
+            Pair(expected[row], call, similarity(expected[row], call))
+            for row, call in zip(rows, candidates, strict=False)
+        ]
+        if len(rows) == len(candidates) == 1 or all(pair.similarity == 1 for pair in in_order):
+            pairs.update(zip(rows, in_order, strict=False))  # No other pairing can be worth more.
+        else:
             table = [[similarity(expected[row], call) for call in candidates] for row in rows]
             for row, column in _assignment([list(map(worth, line)) for line in table]):
                 pairs[rows[row]] = Pair(expected[rows[row]], candidates[column], table[row][column])

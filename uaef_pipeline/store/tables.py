@@ -59,6 +59,7 @@ SCORES = pa.schema(
         "metric_version": pa.string(),
     }
 )
+_BODIES_AT_ONCE = 128
 _OUTLINED_TRACE = ("trace_id", "case_id", "session_id", "trial", "answers_only", "case", "key_fingerprint")
 _OUTLINED_CALL = ("kind", "name", "arguments", "with_previous", "digests")
 RESULT_COLUMNS = ["trace_id", "case_id", "trial", "expectation", "status", "score", "value"]
@@ -112,8 +113,9 @@ def _outline(trace: AgentTrace) -> bytes:
 
 def traces_in(table: pa.Table, column: str = "body") -> Iterator[AgentTrace]:
     """One at a time: keeping a whole shard of objects alive makes the garbage collector the main cost."""
-    for body in table[column].cast(pa.large_binary()):
-        yield AgentTrace.model_validate_json(body.as_py())
+    bodies = table[column].cast(pa.large_binary())
+    for start in range(0, len(bodies), _BODIES_AT_ONCE):
+        yield from map(AgentTrace.model_validate_json, bodies.slice(start, _BODIES_AT_ONCE).to_pylist())
 
 
 def case_table(cases: Iterable[Case]) -> pa.Table:
