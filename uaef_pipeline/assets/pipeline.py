@@ -46,6 +46,8 @@ def materialize(project: Project, request: RunRequest) -> Run:
             return materialize_in(instance, Layout(), project, request)
         except WithheldError as withheld:
             raise withheld.original from None
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
 
 
 def materialize_in(

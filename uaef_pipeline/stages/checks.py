@@ -139,6 +139,11 @@ def _checked(project: Project, subject: object, suites: Callable[[], Iterator[Su
     return results
 
 
+def load_checks() -> None:
+    """For a coordinator with time to spare, while its workers are busy."""
+    _whole_frame()
+
+
 @cache
 def _whole_frame() -> Any:
     """Great Expectations takes seconds to import, so it is loaded only when a result is not stored."""

@@ -19,6 +19,7 @@ from uaef_pipeline.model.run import RejectedRecord, Shard, TraceSet
 from uaef_pipeline.model.trace import Rejection
 from uaef_pipeline.privacy import Scrubber, prepare_scrubbing, scrub_policy
 from uaef_pipeline.project import Project
+from uaef_pipeline.stages.checks import load_checks
 from uaef_pipeline.stages.duplicates import drop_duplicates
 from uaef_pipeline.stages.manifests import TracesManifest
 from uaef_pipeline.stages.plan import load_plan
@@ -110,7 +111,13 @@ def _read_packs(project: Project, plan: Plan, identity: str) -> list[PackResult]
             seconds = sum(piece.size for task in unfinished for piece in task.pieces) / _BYTES_A_SECOND
             local = any(piece.spooled for task in unfinished for piece in task.pieces)
             fresh = run_tasks(
-                project, _read_pack, unfinished, activity="Reading and scrubbing", seconds=seconds, local=local
+                project,
+                _read_pack,
+                unfinished,
+                activity="Reading and scrubbing",
+                seconds=seconds,
+                local=local,
+                meanwhile=load_checks,
             )
             results.update(zip((task.cache_key for task in unfinished), fresh, strict=True))
     return [result for result in results.values() if result]

@@ -29,10 +29,12 @@ def run_tasks(
     activity: str,
     seconds: float,
     local: bool = False,
+    meanwhile: Callable[[], None] | None = None,
 ) -> list[Result]:
     """The results in the tasks' order. `seconds` estimates the whole on one core. `work` must be safe to repeat.
 
-    `local` keeps tasks off the cluster, for those that read this machine's temporary files.
+    `local` keeps tasks off the cluster, for those that read this machine's temporary files. `meanwhile` runs
+    here while other processes do the tasks.
     """
     if not tasks:
         return []
@@ -41,10 +43,10 @@ def run_tasks(
         from uaef_pipeline.stages.cluster import cluster, on_worker
 
         with cluster(project.settings.workers) as (executor, while_idle):
-            return _gather(executor, on_worker(project, work), tasks, activity, while_idle)
+            return _gather(executor, on_worker(project, work), tasks, activity, meanwhile, while_idle)
     if len(tasks) > 1 and seconds > _INLINE_SECONDS and (processes := _processes(project)) > 1:
         with _process_pool(processes) as executor:
-            return _gather(executor, partial(work, project), tasks, activity)
+            return _gather(executor, partial(work, project), tasks, activity, meanwhile)
     results = []
     for task in tasks:
         results.append(work(project, task))
@@ -57,12 +59,16 @@ def _gather(
     work: Callable[[Task], Result],
     tasks: Sequence[Task],
     activity: str,
+    meanwhile: Callable[[], None] | None,
     while_idle: Callable[[float], None] | None = None,
 ) -> list[Result]:
     """`while_idle` is told for how many seconds nothing has finished, and may give up."""
     futures = [executor.submit(work, task) for task in tasks]
-    waiting, progressed = set(futures), time.monotonic()
+    waiting = set(futures)
     try:
+        if meanwhile:
+            meanwhile()
+        progressed = time.monotonic()
         while waiting:
             finished, waiting = wait(waiting, _POLL_SECONDS, FIRST_COMPLETED)
             for future in finished:

@@ -38,7 +38,7 @@ def work(evaluation: Evaluation, *, estimate_only: bool) -> None:
     except Exception as error:
         traceback.print_exc()  # Its message may quote a trace, so it stays off the page.
         progress.error = f"The evaluation crashed with {type(error).__name__}. The output of `uaef serve` says where."
-    except BaseException:  # Ctrl-C, or the error that Dagster makes of it.
+    except KeyboardInterrupt:
         progress.error = "The evaluation was stopped. Start it again; finished work is kept."
     if progress.run_id:
         evaluation.remove_uploads()
