@@ -33,11 +33,6 @@ def baselines_for(project: Project, run: RunSummary) -> list[Run]:
     return [project.store.runs.get(run_id) for run_id in baseline_ids(project, run)]
 
 
-def baseline_for(project: Project, run: RunSummary) -> Run | None:
-    """The first of `baselines_for`, which names the comparison."""
-    return next((project.store.runs.get(run_id) for run_id in baseline_ids(project, run)), None)
-
-
 def compare_pair(project: Project, baseline: Run, candidate: Run, pooled: Sequence[Run] = ()) -> Comparison:
     """Under the project's settings of today. `pooled` are further baseline runs, for live traffic."""
     from uaef_pipeline.analysis.compare import compare
