@@ -1,6 +1,7 @@
 """The assets as jobs, and running them in this process."""
 
 import logging
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -54,6 +55,8 @@ def materialize_in(
     instance: dg.DagsterInstance, layout: Layout, project: Project, request: RunRequest, trigger: str | None = None
 ) -> Run:
     job = pipeline_definitions(project.root, layout).resolve_job_def(layout.name(EVALUATE_JOB))
+    # Dagster drops this coroutine wherever an event loop is running already, as in a notebook.
+    warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens' was never awaited", RuntimeWarning)
     partition = layout.add_partition(instance, request.agent_version, request.dataset)
 
     def attempt() -> Run:

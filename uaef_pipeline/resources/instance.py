@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
+from uaef_pipeline.resources.sqlite import EventLog, sync_rarely
 from uaef_pipeline.store.objects import FolderObjects
 
 _DAGSTER_YAML = b"""\
@@ -56,7 +57,7 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     try:
         # Creating the instance's databases from two processes at once fails.
         with FileLock(project.create_state_folder() / "dagster.lock"):
-            instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=_NO_CALLS_HOME))
+            instance = dg.DagsterInstance.from_ref(_reference(home))
             # Each storage creates its tables on first use.
             _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
     except dg.DagsterError as error:
@@ -76,6 +77,17 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
             f"Cannot write to the database of the Dagster instance in {home}: {error.orig}. "
             "Check that it is in reach and that its disk has room, then run again."
         ) from None
+
+
+def _reference(home: Path) -> InstanceRef:
+    """Storage that `dagster.yaml` chooses is left alone."""
+    stated = InstanceRef.from_dir(str(home), overrides=_NO_CALLS_HOME)
+    if stated.storage_data != InstanceRef.config_defaults(str(home))["storage"]:
+        return stated
+    sync_rarely(home)
+    place = {"base_dir": str(home / "history" / "runs")}
+    event_log = {"module": EventLog.__module__, "class": EventLog.__name__, "config": place}
+    return InstanceRef.from_dir(str(home), overrides={**_NO_CALLS_HOME, "event_log_storage": event_log})
 
 
 def allow_reexecution(instance: dg.DagsterInstance, dagster_run_id: str) -> None:
