@@ -90,28 +90,33 @@ class Project:
         FolderObjects(self.state_folder).put_if_absent(".gitignore", b"*\n")
         return self.state_folder
 
+    def existing_scrub_key(self) -> bytes | None:
+        """From `UAEF_SCRUB_KEY`, else from beside a local store. It writes nothing, and asks no store."""
+        text, place = os.environ.get("UAEF_SCRUB_KEY", "").strip(), "UAEF_SCRUB_KEY"
+        if not text:
+            beside_store = FolderObjects(self.state_folder)
+            content = beside_store.get(_KEY_FILE)
+            if not content or not self.store.is_local:
+                return None
+            text, place = content.decode(errors="replace").strip(), beside_store.location(_KEY_FILE)
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
+            raise UserError(f"{place} must hold 64 hex digits, such as `openssl rand -hex 32` prints.")
+        return bytes.fromhex(text)
+
     @cached_property
     def scrub_key(self) -> bytes:
-        """From `UAEF_SCRUB_KEY`. Only for a new local store is one made, and kept beside the store, not in it."""
+        """The key that the store is bound to. Only for a new local store is one made: beside it, not in it."""
         from uaef_pipeline.metrics.facts import key_fingerprint
 
         beside_store = FolderObjects(self.create_state_folder())
-        text, place = os.environ.get("UAEF_SCRUB_KEY", ""), "UAEF_SCRUB_KEY"
-        if not text and self.store.is_local:
-            if self.store.header is None:
-                beside_store.put_if_absent(_KEY_FILE, secrets.token_hex(32).encode())
-            text, place = (
-                (beside_store.get(_KEY_FILE) or b"").decode(errors="replace"),
-                beside_store.location(_KEY_FILE),
-            )
-        if not text:
+        if not self.existing_scrub_key() and self.store.is_local and self.store.header is None:
+            beside_store.put_if_absent(_KEY_FILE, secrets.token_hex(32).encode())
+        key = self.existing_scrub_key()
+        if not key:
             raise UserError(
                 "The scrub key is missing. Set UAEF_SCRUB_KEY to the 64 hex digits that this store is used with; "
                 "for a new store, make them with `openssl rand -hex 32` and share them with your team."
             )
-        if not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
-            raise UserError(f"{place} must hold 64 hex digits, such as `openssl rand -hex 32` prints.")
-        key = bytes.fromhex(text.strip())
         self.store.index.check()
         self.store.bind_key(key_fingerprint(key))
         return key

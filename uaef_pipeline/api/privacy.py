@@ -1,8 +1,6 @@
 """Finding and replacing personal data outside a run."""
 
 import gzip
-import os
-import re
 import secrets
 import zlib
 from pathlib import Path
@@ -43,7 +41,7 @@ class PIIDetector:
         if key is not None and not 16 <= len(key) <= 64:
             raise UserError("PIIDetector's key must be 16 to 64 bytes long.")
         prepare_scrubbing(project)
-        self._scrubber = Scrubber(project, key or _existing_key(project) or _KEY_OF_THIS_PROCESS)
+        self._scrubber = Scrubber(project, key or project.existing_scrub_key() or _KEY_OF_THIS_PROCESS)
 
     def detect(self, text: str) -> list[Finding]:
         """In order and without overlaps; `text[finding.start : finding.end]` is the value as it was written."""
@@ -73,7 +71,7 @@ def scrub_file(source: str | Path, to: str | Path, *, project_dir: str | Path | 
     project = _scrubbing_project(project_dir, {})
     prepare_scrubbing(project)
     # The project's key, made if need be, so that a dataset and its traces get the same pseudonyms.
-    scrubber = Scrubber(project, _existing_key(project) or project.scrub_key)
+    scrubber = Scrubber(project, project.existing_scrub_key() or project.scrub_key)
     try:
         scrubbed = scrubbed_content(scrubber, content, str(source).removesuffix(".gz"))
     except RecursionError:
@@ -111,13 +109,3 @@ def _scrubbing_project(project_dir: str | Path | None, overrides: dict[str, obje
     except ValidationError as error:
         raise UserError(f"pii.{first_problem(error)}.") from None
     return Project(project.root, project.settings.model_copy(update={"pii": pii}))
-
-
-def _existing_key(project: Project) -> bytes | None:
-    """Unlike `Project.scrub_key`, this makes no key and opens no store for a key from the environment."""
-    text = os.environ.get("UAEF_SCRUB_KEY", "").strip()
-    if not text:
-        return project.scrub_key if (project.state_folder / "scrub.key").exists() else None
-    if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
-        raise UserError("UAEF_SCRUB_KEY must hold 64 hex digits, such as `openssl rand -hex 32` prints.")
-    return bytes.fromhex(text)
