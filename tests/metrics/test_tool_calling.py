@@ -7,7 +7,7 @@ from pytest import approx
 
 from tests.support.traces import call, chat, conversation, exchange
 from uaef_pipeline import AgentTrace, ToolCall, Turn, evaluate
-from uaef_pipeline.metrics.call_matching import longest_in_order
+from uaef_pipeline.metrics.call_order import longest_in_order
 from uaef_pipeline.metrics.comparable import comparable_value
 from uaef_pipeline.model.trace import DeclaredTool
 
@@ -53,6 +53,12 @@ def test_reasons_name_what_differed():
     assert scored([LOOKUP, DELETE], [LOOKUP])["tool_selection_accuracy"].reason == "1 of 2 match; extra: delete"
     seat = scored([call("book", seat="2A")], [call("book", seat="2B")])["parameter_quality"]
     assert (seat.score, seat.reason) == (0, '0 of 1 calls right; book: seat is "2A", expected "2B"')
+
+
+def test_an_exact_call_gives_way_where_a_partly_stated_one_needs_it_more():
+    first, second = call("f", a=1, b=1, c=1), call("f", a=2, b=1, c=1)
+    scores = scored([first, second], [first, call("f", a=1) | {"partial": True}])
+    assert scores["parameter_quality"].score == approx((2 / 3 + 1) / 2)
 
 
 def test_arguments_that_are_not_json_make_a_wrong_call():
@@ -143,14 +149,22 @@ def test_order_matches_trying_every_order_within_each_reply(expected, replies):
     assert longest_in_order(expected, replies) == best
 
 
-calls = st.lists(st.builds(call, names, x=st.integers(0, 2), y=st.integers(0, 1)), max_size=4)
+calls = st.builds(
+    lambda name, arguments: call(name, **arguments),
+    st.sampled_from("ab"),
+    st.dictionaries(st.sampled_from("xyz"), st.integers(0, 1)),
+)
+partly_stated = st.builds(lambda stated, partial: stated | {"partial": partial}, calls, st.booleans())
 
 
-@given(calls, calls)
+@given(st.lists(calls, max_size=4), st.lists(calls, max_size=4) | st.lists(partly_stated, max_size=4))
 def test_parameter_quality_is_the_best_of_all_pairings(made, expected):
     def pair(left, right):
-        same = left and right and left["name"] == right["name"]
-        return len(left["arguments"].items() & right["arguments"].items()) / 2 if same else 0
+        if not right or left["name"] != right["name"]:
+            return 0
+        wanted, given = left["arguments"], right["arguments"]
+        counted = wanted if left.get("partial") else wanted | given
+        return len(wanted.items() & given.items()) / len(counted) if counted else 1
 
     longer = max(len(made), len(expected))
     padded = made + [None] * (longer - len(made))

@@ -1,9 +1,9 @@
 """Did the agent call the right tools, in the right order, with the right arguments?"""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from uaef_pipeline.metrics.call_matching import Pair, best_pairs, longest_in_order, names_by_reply, wrong_arguments
+from uaef_pipeline.metrics.call_matching import Pair, best_pairs, exact_calls_first, wrong_arguments
+from uaef_pipeline.metrics.call_order import longest_in_order, names_by_reply
 from uaef_pipeline.metrics.definition import metric
 from uaef_pipeline.metrics.tool_schemas import schema_fault
 from uaef_pipeline.model.case import CaseTurn, ExpectedCall
@@ -45,11 +45,11 @@ def tool_sequence_correctness(
     wanted, made = [call.name for call in _wanted(expected, ignore_tools)], _made(turn, ignore_tools)
     if not wanted:
         return _none_expected(made)
-    in_order = longest_in_order(wanted, names_by_reply(turn.tool_calls, ignore_tools))
-    longer = max(len(wanted), len(made))
+    names, longer = [call.name for call in made], max(len(wanted), len(made))
+    in_order = longer if names == wanted else longest_in_order(wanted, names_by_reply(turn.tool_calls, ignore_tools))
     reason = f"{in_order} of {longer} in order"
     if in_order < longer:
-        reason += f"; expected {_listed(wanted, ' > ')}; made {_listed([c.name for c in made], ' > ') or 'none'}"
+        reason += f"; expected {_listed(wanted, ' > ')}; made {_listed(names, ' > ') or 'none'}"
     return Score(in_order / longer, reason)
 
 
@@ -64,7 +64,9 @@ def parameter_quality(turn: Turn, expected: CaseTurn, trace: AgentTrace, *, igno
     if all(call.arguments is None for call in wanted):
         return Score.skipped("the expected calls state no arguments")
     pairs = best_pairs(wanted, made)
-    total, longer = sum(pair.similarity for pair in pairs), max(len(wanted), len(made))
+    total, longer = sum([pair.similarity for pair in pairs]), max(len(wanted), len(made))
+    if total == longer:
+        return Score(1.0, f"{longer} of {longer} calls right")
     paired = {id(pair.made) for pair in pairs}
     extra = _named("extra", [call.name for call in made if id(call) not in paired])
     return Score(total / longer, f"{total:.3g} of {longer} calls right{_faults(pairs)}{extra}")
@@ -78,8 +80,7 @@ def tool_call_recall(turn: Turn, expected: CaseTurn, trace: AgentTrace, *, ignor
     wanted = _wanted(expected, ignore_tools)
     if not wanted:
         return Score(1.0, "no call was expected")
-    # Only exact calls count; the remainder breaks ties, so that the reason names the nearest miss.
-    pairs = best_pairs(wanted, _made(turn, ignore_tools), worth=lambda share: (share == 1) + share * 1e-6)
+    pairs = best_pairs(wanted, _made(turn, ignore_tools), worth=exact_calls_first)
     exact = sum(pair.similarity == 1 for pair in pairs)
     return Score(exact / len(wanted), f"{exact} of {len(wanted)} expected calls made exactly{_faults(pairs)}")
 
@@ -112,7 +113,7 @@ def tool_success_rate(turn: Turn, *, ignore_tools: Sequence[str] = ()) -> Score:
 READ_OUTLINES = frozenset(
     one.spec.name for one in (tool_selection_accuracy, tool_sequence_correctness, parameter_quality, tool_call_recall)
 )
-"""These need only a stored trace's outline, which is several times quicker to read than its body."""
+"""These can score the outlines of `uaef_pipeline.store.outlines` in place of whole traces and cases."""
 
 
 def _lacking(expected: CaseTurn, trace: AgentTrace) -> str | None:
@@ -122,11 +123,12 @@ def _lacking(expected: CaseTurn, trace: AgentTrace) -> str | None:
 
 
 def _wanted(expected: CaseTurn, ignored: Sequence[str]) -> list[ExpectedCall]:
-    return [call for call in expected.expected_tool_calls or [] if call.name not in ignored]
+    calls = expected.expected_tool_calls or []
+    return [call for call in calls if call.name not in ignored] if ignored else calls
 
 
 def _made(turn: Turn, ignored: Sequence[str]) -> list[ToolCall]:
-    return [step for step in turn.steps if step.kind == "tool_call" and step.name not in ignored]
+    return [call for call in turn.tool_calls if call.name not in ignored] if ignored else turn.tool_calls
 
 
 def _none_expected(made: list[ToolCall]) -> Score:
@@ -143,7 +145,8 @@ def _listed(items: list[str], separator: str) -> str:
 def _named(label: str, names: list[str]) -> str:
     if not names:
         return ""
-    counted = [name if count == 1 else f"{name} ({count} times)" for name, count in Counter(names).items()]
+    counts = {name: names.count(name) for name in dict.fromkeys(names)}
+    counted = [name if count == 1 else f"{name} ({count} times)" for name, count in counts.items()]
     return f"; {label}: {_listed(counted, ', ')}"
 
 

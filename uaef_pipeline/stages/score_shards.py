@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
+from typing import cast
 
 from pydantic import Field
 
@@ -14,13 +15,16 @@ from uaef_pipeline.metrics.catalog import Catalog, split_metrics
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.metrics.tool_calling import READ_OUTLINES
 from uaef_pipeline.model.base import Model
+from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import DIGEST_MODULUS, content_hash, score_digest
 from uaef_pipeline.model.run import Shard
 from uaef_pipeline.model.score import MetricSpec, Score
+from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
+from uaef_pipeline.store.outlines import read_case_outline, read_trace_outline
 from uaef_pipeline.store.shards import Shards
-from uaef_pipeline.store.tables import SCORES, Row, case_index, score_rows, table_of, traces_in
+from uaef_pipeline.store.tables import Row, bodies_in, case_index, score_row, score_table, traces_in
 
 _STAGE_VERSION = 1
 
@@ -53,29 +57,26 @@ class ShardJob:
         found = project.store.documents.get(self.cache_key(spec), ScoredShard)
         return found if found and project.store.shards.exists(found.shard) else None
 
-    def samples(self, project: Project, column: str = "body") -> Iterator[Sample]:
+    def samples(self, project: Project, *, outlined: bool = False) -> Iterator[Sample]:
         shards = project.store.shards
-        index = _case_index(_CaseSource(shards, self.cases)) if self.cases else CaseIndex()
-        return map(index.sample, traces_in(shards.read(self.traces, [column]), column))
+        index = _case_index(shards, self.cases, outlined) if self.cases else CaseIndex()
+        if not outlined:
+            return map(index.sample, traces_in(shards.read(self.traces, ["body"])))
+        outlines = map(read_trace_outline, bodies_in(shards.read(self.traces, ["outline"]), "outline"))
+        return map(index.sample, cast("Iterator[AgentTrace]", outlines))
 
 
-@dataclass(frozen=True, eq=False)
-class _CaseSource:
-    """A dataset's shard as a cache key: equal content is equal, whichever store holds it."""
-
-    shards: Shards
-    shard: Shard
-
-    def __hash__(self) -> int:
-        return hash(self.shard.sha256)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _CaseSource) and other.shard == self.shard
+_latest_index: dict[tuple[str, bool], CaseIndex] = {}
 
 
-@lru_cache(maxsize=1)
-def _case_index(source: _CaseSource) -> CaseIndex:
-    return case_index(source.shards.read(source.shard))
+def _case_index(shards: Shards, cases: Shard, outlined: bool) -> CaseIndex:
+    """A process indexes a dataset once, however many shards it scores against it."""
+    key = cases.sha256, outlined
+    if (index := _latest_index.get(key)) is None:
+        _latest_index.clear()
+        parse = read_case_outline if outlined else Case.model_validate_json
+        index = _latest_index[key] = case_index(shards.read(cases), parse)
+    return index
 
 
 class ScoreSheet:
@@ -83,29 +84,29 @@ class ScoreSheet:
 
     def __init__(self, job: ShardJob, spec: MetricSpec, expects: tuple[str, ...]) -> None:
         self._job, self._spec, self._expects = job, spec, expects
-        self._rows: dict[int, list[Row]] = {}
+        self._compares = bool(expects) or spec.kind == "recorded"
+        self._rows: list[list[Row]] = [[]] * job.traces.rows
         self._cascade: Counter[str] = Counter()
         self._digest = self._unmatched = self._identified = 0
         self._has_errors = False
 
     def add(self, position: int, sample: Sample, score: Score) -> None:
-        trace = sample.trace
-        compares = self._expects or self._spec.kind == "recorded"
-        expectation = sample.expectation(self._expects) if compares else None
-        self._rows[position] = score_rows(trace, sample.case_id, expectation, self._spec, score)
+        trace, case = sample.trace, sample.case
+        expectation = sample.expectation(self._expects) if self._compares else None
+        rows = self._rows[position] = [score_row(trace, sample.case_id, expectation, None, score)]
+        if score.turns:
+            rows += [score_row(trace, sample.case_id, expectation, *turn) for turn in score.turns.items()]
         if self._spec.kind == "decision":
             self._cascade += tally(score)
         self._digest += score_digest(trace.trace_id, score.status, score.score)
-        from_dataset = sample.case is not None and sample.case is not trace.case
-        self._unmatched += self._job.cases is not None and not from_dataset
-        self._identified += sample.case is not None or trace.case_id is not None
+        self._unmatched += self._job.cases is not None and (case is None or case is trace.case)
+        self._identified += case is not None or trace.case_id is not None
         self._has_errors |= score.status == "error"
 
     def write(self, project: Project) -> ScoredShard:
         """Errors are stored but never cached, so the next run tries them again."""
-        rows = [row for position in sorted(self._rows) for row in self._rows[position]]
         scored = ScoredShard(
-            shard=project.store.shards.write(table_of(rows, SCORES)),
+            shard=project.store.shards.write(score_table([*chain.from_iterable(self._rows)], self._spec)),
             cascade=self._cascade,
             digest=self._digest % DIGEST_MODULUS,
             unmatched=self._unmatched,
@@ -130,9 +131,9 @@ def score_shard(project: Project, task: ScoringTask) -> dict[str, ScoredShard]:
     chosen, _ = split_metrics(catalog.metric(spec.name) for spec in task.specs)
     if changed := [spec.name for spec in task.specs if spec not in [one.spec for one in chosen]]:
         raise UserError(f"The code of {changed[0]} changed during the run, or differs on a worker. Run again.")
-    sheets = [ScoreSheet(task.job, one.spec, one.expects) for one in chosen]
-    column = "outline" if READ_OUTLINES.issuperset(spec.name for spec in task.specs) else "body"
-    for position, sample in enumerate(task.job.samples(project, column)):
-        for one, sheet in zip(chosen, sheets, strict=True):
+    sheets = [(one, ScoreSheet(task.job, one.spec, one.expects)) for one in chosen]
+    outlined = READ_OUTLINES.issuperset(spec.name for spec in task.specs)
+    for position, sample in enumerate(task.job.samples(project, outlined=outlined)):
+        for one, sheet in sheets:
             sheet.add(position, sample, one.of(sample))
-    return {one.spec.name: sheet.write(project) for one, sheet in zip(chosen, sheets, strict=True)}
+    return {one.spec.name: sheet.write(project) for one, sheet in sheets}

@@ -1,7 +1,7 @@
 """The columns of trace, case and score shards, and the models that they hold."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from uaef_pipeline.metrics.cases import CaseIndex, case_key
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.store.outlines import write_outline
 
 Row = tuple[Any, ...]
 
@@ -60,16 +61,15 @@ SCORES = pa.schema(
     }
 )
 _BODIES_AT_ONCE = 128
-_OUTLINED_TRACE = ("trace_id", "case_id", "session_id", "trial", "answers_only", "case", "key_fingerprint")
-_OUTLINED_CALL = ("kind", "name", "arguments", "with_previous", "digests")
 RESULT_COLUMNS = ["trace_id", "case_id", "trial", "expectation", "status", "score", "value"]
 
 
-def table_of(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
-    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
-    return pa.table(
-        [pa.array(column, field.type) for column, field in zip(columns, schema, strict=True)], schema=schema
-    )
+def table_of(rows: Sequence[Row], schema: pa.Schema, *shared: str) -> pa.Table:
+    """`shared` holds the last cells, where they are the same in every row."""
+    if not rows:
+        return schema.empty_table()
+    columns = [pa.array(cells, kind) for cells, kind in zip(zip(*rows, strict=True), schema.types, strict=False)]
+    return pa.table([*columns, *(pa.repeat(cell, len(rows)) for cell in shared)], schema=schema)
 
 
 def trace_row(trace: AgentTrace) -> Row:
@@ -93,29 +93,20 @@ def trace_row(trace: AgentTrace) -> Row:
         trace.failure,
         trace.question,
         trace.output,
-        _outline(trace),
+        write_outline(trace),
         to_json(trace, exclude_none=True),
     )
 
 
-def _outline(trace: AgentTrace) -> bytes:
-    """The trace with only what it takes to find its case and to match its calls."""
-    turns = [
-        {
-            "input": turn.input and "",
-            "facts": turn.facts and {"input_digest": turn.facts.input_digest},
-            "steps": [{name: getattr(call, name) for name in _OUTLINED_CALL} for call in turn.tool_calls],
-        }
-        for turn in trace.turns
-    ]
-    return to_json({name: getattr(trace, name) for name in _OUTLINED_TRACE} | {"turns": turns}, exclude_none=True)
-
-
-def traces_in(table: pa.Table, column: str = "body") -> Iterator[AgentTrace]:
-    """One at a time: keeping a whole shard of objects alive makes the garbage collector the main cost."""
+def bodies_in(table: pa.Table, column: str = "body") -> Iterator[bytes]:
     bodies = table[column].cast(pa.large_binary())
     for start in range(0, len(bodies), _BODIES_AT_ONCE):
-        yield from map(AgentTrace.model_validate_json, bodies.slice(start, _BODIES_AT_ONCE).to_pylist())
+        yield from bodies.slice(start, _BODIES_AT_ONCE).to_pylist()
+
+
+def traces_in(table: pa.Table) -> Iterator[AgentTrace]:
+    """One at a time: keeping a whole shard of objects alive makes the garbage collector the main cost."""
+    return map(AgentTrace.model_validate_json, bodies_in(table))
 
 
 def case_table(cases: Iterable[Case]) -> pa.Table:
@@ -123,47 +114,44 @@ def case_table(cases: Iterable[Case]) -> pa.Table:
 
 
 def cases_in(table: pa.Table) -> list[Case]:
-    return [Case.model_validate_json(body) for body in table["body"].to_pylist()]
+    return list(map(Case.model_validate_json, bodies_in(table)))
 
 
+@dataclass
 class _StoredCases(Sequence[Case]):
     """Parses a case when it is asked for: a large dataset as objects would fill each worker's memory."""
 
-    def __init__(self, bodies: pa.ChunkedArray) -> None:
-        self._count = len(bodies)
-        self._parsed = lru_cache(maxsize=256)(lambda position: Case.model_validate_json(bodies[position].as_py()))
+    bodies: list[bytes]
+    parse: Callable[[bytes], Any]
 
     def __len__(self) -> int:
-        return self._count
+        return len(self.bodies)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._parsed(position)
+        return self.parse(self.bodies[position])
 
 
-def case_index(table: pa.Table) -> CaseIndex:
+def case_index(table: pa.Table, parse: Callable[[bytes], Any]) -> CaseIndex:
     keys = zip(*(table[name].to_pylist() for name in _CASE_KEY), strict=True)
-    return CaseIndex(_StoredCases(table["body"]), keys)
+    return CaseIndex(_StoredCases(list(bodies_in(table)), parse), keys)
 
 
-def score_rows(trace: AgentTrace, case_id: str, expectation: str | None, spec: MetricSpec, score: Score) -> list[Row]:
-    """The conversation's row, then a row for each turn that was scored apart."""
-    return [
-        (
-            trace.trace_id,
-            case_id,
-            trace.trial,
-            expectation,
-            turn,
-            one.status,
-            one.score,
-            one.value,
-            one.reason,
-            one.evidence,
-            one.judge_model,
-            to_json(one.details) if one.details else None,
-            spec.name,
-            spec.dimension,
-            spec.version,
-        )
-        for turn, one in ((None, score), *(score.turns or {}).items())
-    ]
+def score_row(trace: AgentTrace, case_id: str, expectation: str | None, turn: int | None, score: Score) -> Row:
+    return (
+        trace.trace_id,
+        case_id,
+        trace.trial,
+        expectation,
+        turn,
+        score.status,
+        score.score,
+        score.value,
+        score.reason,
+        score.evidence,
+        score.judge_model,
+        to_json(score.details) if score.details else None,
+    )
+
+
+def score_table(rows: Sequence[Row], spec: MetricSpec) -> pa.Table:
+    return table_of(rows, SCORES, spec.name, spec.dimension, spec.version)

@@ -1,0 +1,42 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.traces import call, conversation, exchange
+from uaef_pipeline import read_dataset
+from uaef_pipeline.adapters.chat import read_chat
+from uaef_pipeline.metrics.catalog import DETERMINISTIC
+from uaef_pipeline.metrics.facts import FactFinder
+from uaef_pipeline.metrics.tool_calling import READ_OUTLINES
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.store.outlines import read_case_outline, read_trace_outline, write_outline
+from uaef_pipeline.store.tables import case_index, case_table
+
+calls = st.lists(st.builds(call, st.sampled_from("ab"), x=st.sampled_from([1, 1.5, "1", [10**30], None])), max_size=3)
+turns = st.lists(st.tuples(st.sampled_from(["Hi", "Refund me.", "Thanks"]), calls), min_size=1, max_size=3)
+
+
+@given(turns, turns, st.booleans(), st.sampled_from(["s", None]))
+def test_outlines_get_the_scores_of_whole_traces_and_cases(made, expected, in_one_reply, case_id):
+    exchanges = [exchange(question, calls=[listed] if in_one_reply else listed) for question, listed in made]
+    trace = read_chat(conversation(*exchanges, case_id=case_id))
+    (case,) = read_dataset(
+        [{"session_id": "s", "question": question, "tools": listed} for question, listed in expected]
+    )
+    facts = FactFinder(b"key")
+    facts.add_to_trace(trace)
+    facts.add_to_case(case)
+    whole = case_index(case_table([case]), Case.model_validate_json).sample(trace)
+    outlined = case_index(case_table([case]), read_case_outline).sample(read_trace_outline(write_outline(trace)))
+
+    assert outlined.case_id == whole.case_id
+    for metric in map(DETERMINISTIC.get, READ_OUTLINES):
+        assert metric.of(outlined) == metric.of(whole)
+        assert metric.of(outlined).status != "error"
+        assert outlined.expectation(metric.expects) == whole.expectation(metric.expects)
+
+
+def test_an_outline_holds_none_of_the_text():
+    trace = read_chat(conversation(exchange("Refund me.", "Refunded.", [call("refund", amount=5)], result="paid")))
+    assert write_outline(trace) == (
+        b'{"trace_id":"","turns":[{"steps":[{"name":"refund","arguments":{"amount":5}}],"input":""}]}'
+    )

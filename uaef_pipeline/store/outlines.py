@@ -1,0 +1,79 @@
+"""A stored trace or case with only what it takes to pair the two and to match their tool calls.
+
+Outlines answer to the same names as the models, so the same code scores both. They parse six times as fast, and
+asking one for anything else is an error, never a blank.
+"""
+
+from msgspec import Struct, convert, field, json
+
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.trace import AgentTrace
+
+
+class _Outline(Struct, omit_defaults=True, gc=False):
+    pass
+
+
+class _ExpectedCall(_Outline):
+    name: str
+    arguments: dict[str, object] | None = None
+    partial: bool = False
+    digests: dict[str, str] | None = None
+
+
+class _CaseTurn(_Outline):
+    input: str | None = None
+    input_digest: str | None = None
+    turn_id: str | None = None
+    expected_tool_calls: list[_ExpectedCall] | None = None
+
+
+class _Case(_Outline):
+    case_id: str
+    turns: list[_CaseTurn]
+
+    is_per_turn = vars(Case)["is_per_turn"]
+
+
+class _ToolCall(_Outline):
+    name: str
+    arguments: dict[str, object] | str
+    with_previous: bool = False
+    digests: dict[str, str] | None = None
+
+
+class _TurnFacts(_Outline):
+    input_digest: str | None = None
+
+
+class _Turn(_Outline):
+    tool_calls: list[_ToolCall] = field(name="steps")
+    input: str | None = None
+    """Empty where there was one: its digest stands for it."""
+    facts: _TurnFacts | None = None
+
+
+class _Trace(_Outline):
+    trace_id: str
+    turns: list[_Turn]
+    case_id: str | None = None
+    session_id: str | None = None
+    trial: int | None = None
+    answers_only: bool = False
+    case: _Case | None = None
+    key_fingerprint: str | None = None
+
+    def whole(self) -> _Turn:
+        return _Turn([call for turn in self.turns for call in turn.tool_calls])
+
+
+def write_outline(trace: AgentTrace) -> bytes:
+    outline = convert(trace, _Trace, from_attributes=True)
+    for turn in outline.turns:
+        turn.input = turn.input and ""
+    return json.encode(outline)
+
+
+read_trace_outline = json.Decoder(_Trace).decode
+read_case_outline = json.Decoder(_Case).decode
+"""From a case's whole JSON; the rest is skipped."""
