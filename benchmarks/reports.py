@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import uaef_pipeline as uaef
+from uaef_pipeline.analysis.arrays import Floats
 from uaef_pipeline.analysis.patterns import patterns_between
 from uaef_pipeline.analysis.run_reader import RunReader
-from uaef_pipeline.analysis.summary import Floats
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
 from uaef_pipeline.reports.pages import comparison_page, run_page

@@ -54,6 +54,11 @@ def test_an_inconclusive_drop_names_its_cases_and_what_would_settle_it(workspace
     assert (lenient.outcome, lenient.warnings) == ("pass", comparison.reasons)
 
 
+def test_a_headline_tells_of_gains_beside_the_fault(workspace):
+    before, after = cases(10, scores={"polite": 1, "reward": 0}), cases(10, scores={"polite": 0.9, "reward": 1})
+    assert compared(workspace, before, after).headline.endswith("from 1.000 to 0.900. It is better on reward.")
+
+
 def test_dropping_hard_cases_gains_nothing(workspace):
     comparison = compared(workspace, rewarded([1, 1, 0, 0]), rewarded([1, 1]))
     assert (comparison.metrics["reward"].delta, comparison.lost_cases) == (0, ["c2", "c3"])

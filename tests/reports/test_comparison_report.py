@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.refunds import refund_runs
 from tests.support.traces import chat, rewarded
+from uaef_pipeline.analysis import wording
 from uaef_pipeline.api.compare import compare_runs
-from uaef_pipeline.reports import wording
 from uaef_pipeline.reports.agent_changes import Difference, DiffLine, text_diff
 from uaef_pipeline.reports.comparison_view import comparison_view
 from uaef_pipeline.reports.pages import comparison_page

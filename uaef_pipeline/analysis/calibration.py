@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 from scipy.special import bdtr, betaincinv
 
-from uaef_pipeline.analysis.summary import Floats, interval
+from uaef_pipeline.analysis.arrays import Floats
+from uaef_pipeline.analysis.summary import interval
 from uaef_pipeline.model.calibration import Agreement, Bin, Escalation, EscalationStep, Measures
 
 Flags = npt.NDArray[np.bool_]

@@ -28,6 +28,10 @@ class Fault(NamedTuple):
     tool: str
     argument: str = ""
 
+    @property
+    def label(self) -> str:
+        return f"{self.tool}: wrong {self.argument}" if self.argument else f"{self.tool}: {self.kind}"
+
 
 def line_up(trace: AgentTrace, case: Case | None, ignored: Collection[str] = ()) -> list[LinedCall]:
     """Every call made, in order, with each missing call where it was due. Calls are paired as the metrics pair them."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from uaef_pipeline.analysis.summary import Floats
+from uaef_pipeline.analysis.arrays import Floats
 
 Key = TypeVar("Key", bound=Hashable)
 

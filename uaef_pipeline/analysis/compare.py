@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from uaef_pipeline.analysis.arrays import Flags
 from uaef_pipeline.analysis.gate import decide, missed_user_floors
 from uaef_pipeline.analysis.pairing import Pairing
-from uaef_pipeline.analysis.permutation import Flags, significance
+from uaef_pipeline.analysis.permutation import significance
 from uaef_pipeline.analysis.verdicts import RAW_MEASURES, judge_change
 from uaef_pipeline.model.comparison import Comparison, MetricComparison
 from uaef_pipeline.model.run import Run

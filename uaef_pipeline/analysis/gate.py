@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
+from uaef_pipeline.analysis import wording
 from uaef_pipeline.analysis.assessment import assess
-from uaef_pipeline.model.comparison import Comparison, MetricComparison, Outcome
+from uaef_pipeline.model.comparison import Comparison, MetricComparison, Outcome, Verdict
 from uaef_pipeline.model.run import MissedFloor, RunSummary
 from uaef_pipeline.model.settings.scoring import ScoringKeys
 
 _WORST_LAST: tuple[Outcome, ...] = ("pass", "inconclusive", "fail")
-_NAMED = 5
+_NAMED_CASES = 5
+_NAMED_GAINS = 2
 
 
 def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
@@ -35,11 +37,10 @@ def describe_floor(missed: MissedFloor) -> str:
 def decide(comparison: Comparison) -> Comparison:
     """Fill in the outcome, its reasons, the warnings and the headline."""
     metrics = comparison.metrics
-    regressed = [name for name, change in metrics.items() if change.verdict == "regression" and change.gating]
-    regressed.sort(key=lambda name: -abs(metrics[name].percent or 0))
-    reasons = [_describe_change(name, metrics[name]) for name in regressed]
+    regressed = _gating(metrics, "regression")
+    reasons = [describe_change(name, metrics[name]) for name in regressed]
     reasons += [describe_floor(missed) for missed in comparison.missed_floors]
-    doubts = [_describe_change(name, one) for name, one in metrics.items() if one.blocks and name not in regressed]
+    doubts = [describe_change(name, one) for name, one in metrics.items() if one.blocks and name not in regressed]
     if comparison.lost_cases:
         doubts.append(f"{_cases(comparison.lost_cases)} scored in the baseline, but absent or errored here.")
     if not any(change.gating and change.verdict != "not_comparable" for change in metrics.values()):
@@ -53,9 +54,15 @@ def decide(comparison: Comparison) -> Comparison:
     return comparison
 
 
+def _gating(metrics: dict[str, MetricComparison], verdict: Verdict) -> list[str]:
+    """The gating metrics that have this verdict, the largest change first."""
+    names = [name for name, change in metrics.items() if change.verdict == verdict and change.gating]
+    return sorted(names, key=lambda name: -abs(metrics[name].percent or 0))
+
+
 def _warnings(comparison: Comparison) -> list[str]:
     warnings = [
-        _describe_change(name, change)
+        describe_change(name, change)
         for name, change in comparison.metrics.items()
         if not change.blocks and change.verdict != "unchanged" and (change.is_drop or change.delta is None)
     ]
@@ -72,16 +79,17 @@ def _headline(comparison: Comparison, regressed: list[str]) -> str:
     candidate, baseline, metrics = comparison.candidate_label, comparison.baseline_label, comparison.metrics
     if candidate == baseline:
         candidate, baseline = f"{candidate} ({comparison.candidate[:8]})", f"{baseline} ({comparison.baseline[:8]})"
+    improved = _gating(metrics, "improvement")
+    gains = f" It is better on {wording.listed(improved[:_NAMED_GAINS], len(improved))}." if improved else ""
     if regressed:
         worst = _movement(regressed[0], metrics[regressed[0]])
-        return f"{candidate} is worse than {baseline}: {worst}{_others(regressed)}."
+        return f"{candidate} is worse than {baseline}: {worst}{_others(regressed)}.{gains}"
     if comparison.outcome == "fail":
-        return f"{candidate} fails: {describe_floor(next(m for m in comparison.missed_floors if m.mean is not None))}"
+        missed = next(floor for floor in comparison.missed_floors if floor.mean is not None)
+        return f"{candidate} fails: {describe_floor(missed)}{gains}"
     if comparison.outcome == "inconclusive":
         doubt = comparison.reasons[0].split(". ")[0].rstrip(".")
-        return f"It is not clear that {candidate} is as good as {baseline}: {doubt}."
-    improved = [name for name, change in metrics.items() if change.verdict == "improvement" and change.gating]
-    improved.sort(key=lambda name: -abs(metrics[name].percent or 0))
+        return f"It is not clear that {candidate} is as good as {baseline}: {doubt}.{gains}"
     aside = [name for name, change in metrics.items() if change.verdict == "regression"]
     but = f"; outside the gate, {_movement(aside[0], metrics[aside[0]])}" if aside else ""
     if improved:
@@ -91,31 +99,33 @@ def _headline(comparison: Comparison, regressed: list[str]) -> str:
 
 
 def _others(names: list[str]) -> str:
-    others = len(names) - 1
-    return f", and {others} more {'metric' if others == 1 else 'metrics'} did likewise" if others else ""
+    return f", and {wording.counted(len(names) - 1, 'more metric')} did likewise" if len(names) > 1 else ""
 
 
 def _movement(name: str, change: MetricComparison) -> str:
     direction = "rose" if (change.delta or 0) > 0 else "fell"
     by = f" {abs(change.percent):.3g}%" if change.percent is not None and abs(change.percent) < 999 else ""
-    return f"{name} {direction}{by}, from {change.shown(change.baseline)} to {change.shown(change.candidate)}"
+    return f"{name} {direction}{by}, from {wording.before_and_after(change)}"
 
 
-def _describe_change(name: str, change: MetricComparison) -> str:
+def describe_change(name: str, change: MetricComparison) -> str:
     if change.verdict == "not_comparable":
         return f"{name} is not comparable. {change.note}"
     if change.verdict == "regression":
         aside = "" if change.gating else ", outside the gate"
         return f"{_movement(name, change)}: a {change.severity} regression{aside}."
-    moved = f" Worse: {_listed(change.worse_cases, change.worse)}." if change.worse else ""
-    settle = f" About {change.more_trials} more trials of each case would settle it." if change.more_trials else ""
-    return f"{_movement(name, change)}, which noise could explain.{moved}{settle}"
+    text = f"{_movement(name, change)}, which noise could explain."
+    if change.worse:
+        text += f" Worse: {_listed(change.worse_cases, change.worse)}."
+    if change.more_trials:
+        text += f" About {wording.counted(change.more_trials, 'more trial')} of each case would settle it."
+    return text
 
 
 def _listed(cases: list[str], total: int) -> str:
-    return ", ".join(cases[:_NAMED]) + (f" and {total - _NAMED:,} more" if total > _NAMED else "")
+    return wording.listed([wording.elided(case_id) for case_id in cases[:_NAMED_CASES]], total)
 
 
 def _cases(cases: list[str]) -> str:
-    count = "1 case" if len(cases) == 1 else f"{len(cases):,} cases"
-    return f"{count} ({_listed(cases, len(cases))}) {'was' if len(cases) == 1 else 'were'}"
+    verb = "was" if len(cases) == 1 else "were"
+    return f"{wording.counted(len(cases), 'case')} ({_listed(cases, len(cases))}) {verb}"

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uaef_pipeline.analysis.permutation import Flags, Floats, Integers, Trials
+from uaef_pipeline.analysis.arrays import Flags, Floats, Integers
+from uaef_pipeline.analysis.permutation import Trials
 from uaef_pipeline.store.contents import RunContents
 
 # Runs with no case ids still pair by question when they share at least this much of the smaller one.

@@ -8,11 +8,11 @@ from zlib import crc32
 
 import numpy as np
 
+from uaef_pipeline.analysis.arrays import Floats, Integers
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.call_lineup import Fault, FaultKind, faults_in, line_up
 from uaef_pipeline.analysis.chance import Tally, beyond_chance, weigh
-from uaef_pipeline.analysis.run_reader import Integers, RunReader
-from uaef_pipeline.analysis.summary import Floats
+from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.metrics.comparable import comparable_value
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.base import Model

@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-Floats = npt.NDArray[np.float64]
-Integers = npt.NDArray[np.int64]
-Flags = npt.NDArray[np.bool_]
+from uaef_pipeline.analysis.arrays import Flags, Floats, Integers
 
 _SEED = 20_240_517
 _MOST_PERMUTED_CASES = 1000

@@ -10,12 +10,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uaef_pipeline.analysis.arrays import Floats, Integers, ratio
 from uaef_pipeline.analysis.assessment import ROUNDING
-from uaef_pipeline.analysis.summary import Floats
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.run import Run
@@ -23,8 +22,6 @@ from uaef_pipeline.model.score import Status
 from uaef_pipeline.store.contents import RunContents
 from uaef_pipeline.store.store import Store
 from uaef_pipeline.store.tables import cases_in, traces_in
-
-Integers = npt.NDArray[np.int64]
 
 
 class ScoreRow(NamedTuple):
@@ -88,12 +85,12 @@ class RunReader:
         for scores in map(self.scores, metrics):
             totals += np.nan_to_num(scores)
             counts += ~np.isnan(scores)
-        return _ratio(totals, counts)
+        return ratio(totals, counts)
 
     def case_means(self, by_position: Floats) -> Floats:
         """Trials averaged into their cases, in the order of `case_ids`; NaN for a case without a number."""
         totals = np.bincount(self.case_numbers, np.nan_to_num(by_position))
-        return _ratio(totals, np.bincount(self.case_numbers, ~np.isnan(by_position)))
+        return ratio(totals, np.bincount(self.case_numbers, ~np.isnan(by_position)))
 
     def case_at(self, position: int) -> str:
         return self.case_ids[int(self.case_numbers[position])]
@@ -164,8 +161,3 @@ class RunReader:
         for number, start in enumerate(starts[:-1]):
             if held := ordered[cuts[number] : cuts[number + 1]]:
                 yield number, start, held
-
-
-def _ratio(totals: npt.ArrayLike, counts: npt.ArrayLike) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.divide(totals, counts), dtype=np.float64)

@@ -4,13 +4,12 @@ import math
 from collections import Counter
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uaef_pipeline.analysis.arrays import Floats
 from uaef_pipeline.model.run import MetricSummary
 
-Floats = npt.NDArray[np.float64]
 Z_95 = 1.959963984540054
 _LARGEST_K = 32
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from uaef_pipeline.analysis.wording import counted
 from uaef_pipeline.cli.console import AsJson, RunArgument, print_json, say
 
 
@@ -21,4 +22,4 @@ def export(
     if as_json:
         print_json({"path": to, "rows": rows})
     else:
-        say(f"Wrote {rows:,} rows to {to}.")
+        say(f"Wrote {counted(rows, 'row')} to {to}.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from uaef_pipeline.analysis.wording import title
 from uaef_pipeline.cli.console import AsJson, RunArgument, print_json, say
 
 
@@ -35,14 +36,15 @@ def insights(
 ) -> None:
     """Have the judge model read a run or a comparison, and say what to do. Every claim cites cases."""
     from uaef_pipeline.api.insights import generate_insights
-    from uaef_pipeline.reports.wording import title
 
     generated = generate_insights(*runs)
     if as_json:
         print_json(generated)
         return
     for index, found in enumerate(generated):
-        say("\n" * bool(index) + found.subject, "bold")
+        if index:
+            say()
+        say(found.subject, "bold")
         say(found.notice, "yellow")
         for heading, claims in found.sections.items():
             if claims:

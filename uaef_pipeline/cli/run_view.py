@@ -2,13 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from uaef_pipeline.analysis.wording import counted, number
 from uaef_pipeline.cli.comparison_view import print_comparison
-from uaef_pipeline.cli.console import number, print_table, say, styled
+from uaef_pipeline.cli.console import print_table, say, styled
 from uaef_pipeline.cli.judging_view import print_judging
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from uaef_pipeline.model.comparison import Comparison
-    from uaef_pipeline.model.run import Run, RunSummary
+    from uaef_pipeline.model.run import MetricSummary, Run, RunSummary
 
 _SHOWN_REJECTIONS = 10
 
@@ -16,39 +19,22 @@ _SHOWN_REJECTIONS = 10
 def print_run(run: "RunSummary") -> None:
     from uaef_pipeline.analysis.gate import describe_floor
 
-    counts = run.counts
+    size = f"{counted(run.counts.traces, 'trace')} of {counted(run.counts.cases, 'case')}"
     commit = f", commit {run.git_commit[:10]}" if run.git_commit else ""
-    say(f"{run.label}: {counts.traces:,} traces of {counts.cases:,} cases (run {run.run_id}{commit})", "bold")
+    say(f"{run.label}: {size} (run {run.run_id}{commit})", "bold")
     say()
-    measured = {name: metric for name, metric in run.metrics.items() if metric.scored or metric.errors}
-    rows = [
-        [
-            metric.dimension,
-            name,
-            number(metric.mean),
-            f"{metric.ci[0]:.2f} to {metric.ci[1]:.2f}" if metric.ci else "-",
-            f"{metric.scored:,}",
-            f"{metric.skipped:,}" if metric.skipped else "",
-            styled(f"{metric.errors:,}" if metric.errors else "", "red"),
-        ]
-        for name, metric in measured.items()
-    ]
-    if rows:
-        print_table(["Dimension", "Metric", ">Mean", "95% interval", ">Scored", ">Skipped", ">Errors"], rows)  # type: ignore[arg-type]
-        say()
-    for name, metric in measured.items():
-        if metric.dimension == "recorded" and len(metric.pass_hat_k or {}) > 1:
-            say(f"{name}: " + ", ".join(f"pass^{k} {value:.3f}" for k, value in (metric.pass_hat_k or {}).items()))
+    _print_metrics(run)
+    for name, metric in run.metrics.items():
+        if metric.dimension == "recorded" and len(curve := metric.pass_hat_k or {}) > 1:
+            say(f"{name}: " + ", ".join(f"pass^{k} {number(chance)}" for k, chance in curve.items()))
     _print_gaps(run)
     print_judging(run)
     if run.findings:
         say("Scrubbed: " + ", ".join(f"{count:,} {kind}" for kind, count in run.findings.items()), "dim")
     for missed in run.missed_floors:
         say(describe_floor(missed))
-    say(
-        f"Overall {number(run.overall)}: {'passed' if run.passed else 'not passed'}",
-        "green" if run.passed else "yellow",
-    )
+    outcome, style = ("passed", "green") if run.passed else ("not passed", "yellow")
+    say(f"Overall {number(run.overall)}: {outcome}", style)
 
 
 def print_aftermath(run: "Run", comparison: "Comparison | None") -> None:
@@ -61,11 +47,37 @@ def print_aftermath(run: "Run", comparison: "Comparison | None") -> None:
     say(f"Report: {report_location(run, comparison)}")
 
 
+def _print_metrics(run: "RunSummary") -> None:
+    """Under their dimensions, whose means the default floors speak of."""
+    by_dimension: dict[str, list[list[str | Text]]] = {}
+    for name, metric in run.metrics.items():
+        if metric.scored or metric.errors:
+            by_dimension.setdefault(metric.dimension, []).append(_metric_row(name, metric))
+    rows: list[list[str | Text]] = []
+    for dimension, members in by_dimension.items():
+        mean = number(run.dimensions[dimension]) if dimension in run.dimensions else ""
+        rows += [[styled(dimension, "bold"), styled(mean, "bold")], *members]
+    if rows:
+        print_table(["Metric", ">Mean", "95% interval", ">Scored", ">Skipped", ">Errors"], rows)
+        say()
+
+
+def _metric_row(name: str, metric: "MetricSummary") -> list["str | Text"]:
+    return [
+        f"  {name}",
+        number(metric.mean),
+        " to ".join(map(number, metric.ci or ())),
+        f"{metric.scored:,}",
+        f"{metric.skipped:,}" if metric.skipped else "",
+        styled(f"{metric.errors:,}" if metric.errors else "", "red"),
+    ]
+
+
 def _print_gaps(run: "RunSummary") -> None:
     unscored: dict[str | None, list[str]] = {}
     for name, metric in run.metrics.items():
         if metric.errors:
-            say(f"{name} has {metric.errors:,} errors: {metric.unscored_reason}", "red")
+            say(f"{name} has {counted(metric.errors, 'error')}: {metric.unscored_reason}", "red")
         elif not metric.scored:
             unscored.setdefault(metric.unscored_reason, []).append(name)
     for reason, names in unscored.items():

@@ -43,15 +43,8 @@ class MetricComparison(Model):
 
     @property
     def is_drop(self) -> bool:
-        return bool(self.delta) and ((self.delta or 0) > 0) == self.lower_is_better
-
-    def shown(self, value: float | None) -> str:
-        """One of this metric's figures, as people read it."""
-        if value is None:
-            return "-"
-        if self.unit is None:
-            return f"{value:.3f}"
-        return f"{value:,.0f} {self.unit}" if abs(value) >= 100 else f"{value:.3g} {self.unit}"
+        delta = self.delta or 0
+        return delta > 0 if self.lower_is_better else delta < 0
 
 
 class Comparison(Model):

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from uaef_pipeline.analysis import wording
 from uaef_pipeline.judges.content import escaped
 from uaef_pipeline.model.trace import Step
-from uaef_pipeline.reports import wording
 from uaef_pipeline.reports.comparison_view import CasePair, ComparisonView
 from uaef_pipeline.reports.conversation import Conversation, Limits, arguments_of
 from uaef_pipeline.reports.run_view import RunView
@@ -68,7 +68,7 @@ def comparison_briefing(view: ComparisonView, others: list[CasePair], headings: 
     request = "Say how the candidate differs from the baseline, why, what releasing it risks, and what to do next."
     report = [view.comparison.headline]
     report += [
-        f"{name}: {metric.shown(metric.baseline)} to {metric.shown(metric.candidate)}, {wording.verdict(metric)}; "
+        f"{name}: {wording.before_and_after(metric)}, {wording.verdict(metric)}; "
         f"{metric.worse} cases worse, {metric.better} better"
         for name, metric in wording.by_concern(view.comparison.metrics)
     ]

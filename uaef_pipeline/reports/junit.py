@@ -3,10 +3,10 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from uaef_pipeline.analysis import wording
 from uaef_pipeline.analysis.gate import describe_floor
 from uaef_pipeline.model.comparison import Comparison, Comparisons, MetricComparison
 from uaef_pipeline.model.run import MissedFloor
-from uaef_pipeline.reports import wording
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -62,12 +62,12 @@ def _mark_floor(case: Element, floor: MissedFloor, detail: str) -> None:
 def _account(metric: MetricComparison) -> str:
     text = wording.verdict(metric).capitalize() + ("" if metric.gating else " (not gating)")
     if metric.delta is not None:
-        text += f": {wording.number(metric.baseline, metric.unit)} to {wording.number(metric.candidate, metric.unit)}"
+        text += f": {wording.before_and_after(metric)}"
         text += f", change {wording.change(metric)}, 95% interval {wording.change_interval(metric)}"
         text += f", adjusted p {wording.p_value(metric.p_adjusted)}"
     return f"{text}. {metric.note or ''}".strip()
 
 
 def _worse_cases(metric: MetricComparison) -> str:
-    listed = ", ".join(metric.worse_cases)
+    listed = wording.listed(metric.worse_cases, metric.worse)
     return f"Worse in {wording.counted(metric.worse, 'case')}: {listed}" if listed else ""

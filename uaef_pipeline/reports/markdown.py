@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from uaef_pipeline.analysis import wording
 from uaef_pipeline.analysis.patterns import FailurePattern
 from uaef_pipeline.model.comparison import Comparison, Comparisons, MetricComparison
-from uaef_pipeline.reports import wording
 
 _OUTCOMES = {"pass": "✅ Pass", "inconclusive": "⚠️ Inconclusive", "fail": "❌ Fail"}
 _MOST_LISTED = 10
+_MOST_NAMED = 5
 _LONGEST_CODE = 1000
 _TOKEN = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]*)(?=\s|$)")
 # GitHub links "GH-12" to an issue.
@@ -56,8 +57,8 @@ def _blocks(comparison: Comparison, patterns: Sequence[FailurePattern]) -> Itera
         yield f"<details><summary>{wording.counted(len(unchanged), 'unchanged metric')}</summary>"
         yield _table(unchanged)
         yield "</details>"
-    scope = wording.counted(comparison.paired_cases, "paired case") if comparison.paired else "Unpaired"
-    yield f"{scope}. Baseline {code(comparison.baseline)}, candidate {code(comparison.candidate)}."
+    runs = f"Baseline {code(comparison.baseline)}, candidate {code(comparison.candidate)}"
+    yield f"{wording.basis(comparison).capitalize()}. {runs}."
 
 
 def _table(metrics: list[tuple[str, MetricComparison]]) -> str:
@@ -90,6 +91,5 @@ def _list(heading: str, items: list[str]) -> Iterator[str]:
 
 
 def _cases(case_ids: list[str], total: int = 0) -> str:
-    shown = case_ids[: _MOST_LISTED // 2]
-    more = max(total, len(case_ids)) - len(shown)
-    return ", ".join(code(wording.elided(case_id)) for case_id in shown) + (f" and {more:,} more" if more else "")
+    shown = [code(wording.elided(case_id)) for case_id in case_ids[:_MOST_NAMED]]
+    return wording.listed(shown, total or len(case_ids))

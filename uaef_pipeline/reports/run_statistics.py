@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uaef_pipeline.analysis.arrays import Floats
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.run_reader import RunReader
-from uaef_pipeline.analysis.summary import Floats, exact_mean, interval
+from uaef_pipeline.analysis.summary import exact_mean, interval
 from uaef_pipeline.analysis.verdicts import RAW_MEASURES
 
 BINS = 10

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ConfigDict, Field
 
+from uaef_pipeline.analysis.arrays import Floats, Integers
 from uaef_pipeline.analysis.patterns import case_changes
-from uaef_pipeline.analysis.run_reader import Integers, RunReader
-from uaef_pipeline.analysis.summary import Floats
+from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.model.run import Run

@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from uaef_pipeline.analysis.call_lineup import Fault
-from uaef_pipeline.model.comparison import MetricComparison
+if TYPE_CHECKING:  # `uaef --help` imports this module.
+    from uaef_pipeline.model.comparison import Comparison, MetricComparison
 
 ABSENT = "–"
 _LONG_WORD = re.compile(r"\S{49,}")
-_VERDICT_ORDER = ("regression", "inconclusive", "not_comparable", "improvement", "unchanged")
+_VERDICT_ORDER = ("regression", "not_comparable", "improvement", "inconclusive", "unchanged")
 
 
 def figure(value: float | None, unit: str | None = None) -> str:
@@ -40,6 +42,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: Sequence[str], total: int) -> str:
+    """The names that are shown, and how many of the total are not."""
+    return ", ".join(names) + (f" and {total - len(names):,} more" if total > len(names) else "")
+
+
 def title(name: str) -> str:
     """A dimension's name as a heading."""
     return name.replace("_", " ").capitalize().replace(" ai", " AI").replace("Multi ", "Multi-")
@@ -54,38 +61,43 @@ def elided(text: str) -> str:
     return _LONG_WORD.sub(lambda word: f"{word[0][:22]}…{word[0][-22:]}", text)
 
 
-def verdict(metric: MetricComparison) -> str:
+def verdict(metric: "MetricComparison") -> str:
     if metric.verdict == "inconclusive" and metric.delta:
         return "inconclusive drop" if metric.is_drop else "inconclusive gain"
     return f"{metric.severity or ''} {metric.verdict.replace('_', ' ')}".strip()
 
 
-def change(metric: MetricComparison) -> str:
+def before_and_after(metric: "MetricComparison") -> str:
+    return f"{number(metric.baseline, metric.unit)} to {number(metric.candidate, metric.unit)}"
+
+
+def change(metric: "MetricComparison") -> str:
     if not metric.delta:
         return ABSENT if metric.delta is None else "0"
     return signed(metric.delta, metric.unit) + ("" if metric.percent is None else f" ({percent(metric.percent)})")
 
 
-def change_interval(metric: MetricComparison) -> str:
+def change_interval(metric: "MetricComparison") -> str:
     return " to ".join(signed(end, metric.unit) for end in metric.ci) if metric.ci else ABSENT
 
 
-def tone(metric: MetricComparison) -> str:
-    """The stylesheet's class for a verdict."""
+def tone(metric: "MetricComparison") -> str:
+    """How a verdict is coloured: `good`, `bad`, `doubt` or `plain`."""
     if metric.verdict in ("inconclusive", "not_comparable"):
         return "doubt" if metric.blocks or metric.is_drop else "plain"
     return {"regression": "bad", "improvement": "good"}.get(metric.verdict, "plain")
 
 
-def fault(found: Fault) -> str:
-    return f"{found.tool}: wrong {found.argument}" if found.argument else f"{found.tool}: {found.kind}"
+def basis(comparison: "Comparison") -> str:
+    return counted(comparison.paired_cases, "paired case") if comparison.paired else "unpaired"
 
 
-def by_concern(metrics: dict[str, MetricComparison]) -> list[tuple[str, MetricComparison]]:
-    """What blocks the gate first, then by verdict, then the largest change."""
+def by_concern(metrics: dict[str, "MetricComparison"]) -> list[tuple[str, "MetricComparison"]]:
+    """What blocks the gate first, then other drops, then by verdict, then the largest change."""
 
-    def concern(item: tuple[str, MetricComparison]) -> tuple[bool, int, float, str]:
+    def concern(item: tuple[str, "MetricComparison"]) -> tuple[bool, bool, int, float, str]:
         name, metric = item
-        return not metric.blocks, _VERDICT_ORDER.index(metric.verdict), -abs(metric.percent or 0), name
+        fell = metric.is_drop and metric.verdict != "unchanged"
+        return not metric.blocks, not fell, _VERDICT_ORDER.index(metric.verdict), -abs(metric.percent or 0), name
 
     return sorted(metrics.items(), key=concern)
