@@ -122,3 +122,18 @@ def test_a_model_just_under_the_target_is_accepted_at_most_one_time_in_twenty():
     random = np.random.default_rng(3)
     fits = [fit_escalation(random.uniform(0.5, 1, 300), random.random(300) < 0.899, 0.9) for _ in range(400)]
     assert sum(one.escalate_below_confidence is not None for one in fits) <= 20
+
+
+@pytest.mark.parametrize(
+    ("good_scores", "bad_scores", "shortfall"),
+    [
+        ([1] * 8 + [0] * 2, [0] * 7 + [1] * 3, None),
+        ([1] * 7 + [0] * 3, [0] * 7 + [1] * 3, "its balanced accuracy is 70.0%, under 75%"),
+        ([1] * 190, [1] * 10, "its balanced accuracy is 50.0%, under 75%"),
+        ([1] * 50, [0] * 9, "it takes 10 good and as many bad items, and there are 50 and 9"),
+        ([1] * 50, [], "it takes 10 good and as many bad items, and there are 50 and 0"),
+    ],
+)
+def test_trust_takes_enough_of_both_labels_and_agreement_on_both(good_scores, bad_scores, shortfall):
+    votes = [Votes(1, 0)] * len(good_scores) + [Votes(0, 1)] * len(bad_scores)
+    assert measure(good_scores + bad_scores, votes).shortfall == shortfall

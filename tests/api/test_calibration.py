@@ -7,6 +7,7 @@ from tests.support.judges import judges, marked, verdict  # noqa: F401
 from tests.support.traces import call, chat, conversation, exchange, rewarded
 from uaef_pipeline.analysis.calibration_records import calibration_for
 from uaef_pipeline.api.calibration import calibrate, sample_for_labelling
+from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.datasets.tables import read_table
 from uaef_pipeline.model.errors import UserError
 
@@ -133,6 +134,31 @@ def test_a_sheet_is_filled_in_and_read_back(workspace):
     found = calibrate("v1/default", labels="s.csv", **options)
     assert (found.items, found.rater_kappa) == (2, 1)
     assert [(one.case_id, one.turn) for one in found.disagreements] == [("-7", 2)]
+
+
+def test_raters_see_the_instructions_that_the_judge_saw(workspace):
+    trace = chat("Refund?", "Yes.", case_id="a", scores={"reward": 1})
+    trace["messages"].insert(0, {"role": "system", "content": "Never promise a refund."})
+    workspace.publish("v1", [trace], metrics=["reward"])
+    sample_for_labelling("v1/default", metric="reward", to="s.csv")
+    assert rows_of(workspace.root / "s.csv")[0]["instructions"] == "Never promise a refund."
+
+
+def test_a_decision_model_gates_only_while_its_latest_calibration_is_good(workspace, judges):  # noqa: F811
+    cases = [f"fine{n:02}" for n in range(10)] + [f"poor{n:02}" for n in range(10)]
+    judges.decide = lambda state: 0.1 if "poor" in state else 0.9
+    workspace.settings(decision_model=judges.decision_settings, metrics=["groundedness"])
+    for version in ("v1", "v2"):
+        workspace.publish(version, marked(*cases))
+
+    def calibrated(marks):
+        workspace.table("l.csv", labels(**dict(zip(cases, marks, strict=False))))
+        printed = workspace.cli("calibrate", "v1/default", "--metric", "groundedness", "--labels", "l.csv").stdout
+        gates = compare_runs("v1/default", "v2/default").comparisons[0].metrics["groundedness"].gating
+        return gates, printed.splitlines()[-1]
+
+    assert calibrated("1" * 10 + "0" * 10) == (True, "By default its scores now decide the gate.")
+    assert calibrated("10" * 10) == (False, "By default its scores stay out of the gate.")
 
 
 def test_a_cascade_is_fitted_on_the_decision_models_own_answers(workspace, judges):  # noqa: F811

@@ -15,7 +15,7 @@ from uaef_pipeline.model.trace import Step, Turn
 from uaef_pipeline.store.contents import RunContents
 
 BANDS = ("failing", "borderline", "passing")
-_COLUMNS = "case_id trace_id turn criterion earlier question steps answer reference context rater label"
+_COLUMNS = "case_id trace_id turn criterion instructions earlier question steps answer reference context rater label"
 
 
 def band(item: Item) -> str:
@@ -58,10 +58,12 @@ def _cells(item: Item, sample: Sample) -> dict[str, str | int | None]:
     place = (number or len(trace.turns)) - 1
     turn = trace.turns[place] if 0 <= place < len(trace.turns) else unit.turn
     answer = next((step for step in reversed(turn.steps) if step.kind == "message"), None)
+    role, instructions = (sample.case.role, sample.case.instructions) if sample.case else (None, None)
     return {
         "case_id": item.subject.case_id,
         "trace_id": item.subject.trace_id,
         "turn": number,
+        "instructions": "\n\n".join(filter(None, (role, instructions or trace.system_prompt))),
         "earlier": "\n".join(line for earlier in trace.turns[:place] for line in _transcript(earlier)),
         "question": turn.input,
         "steps": "\n".join(_line(step) for step in turn.steps if step is not answer),

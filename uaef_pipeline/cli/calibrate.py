@@ -72,10 +72,21 @@ def calibrate(
         _print_escalation(found.escalation)
     if found.disagreements:
         _print_disagreements(found)
+    _print_conclusion(found)
 
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def _print_conclusion(found: "Calibration") -> None:
+    say()
+    if found.shortfall:
+        say(f"These labels do not show that {found.metric} can be trusted: {found.shortfall}.", "yellow")
+    else:
+        say(f"{found.metric} agrees with these labels well enough to be trusted.")
+    if found.spec.kind == "decision":
+        say(f"By default its scores {'stay out of' if found.shortfall else 'now decide'} the gate.")
 
 
 def _print_measures(found: "Calibration") -> None:

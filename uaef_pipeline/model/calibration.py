@@ -7,6 +7,10 @@ from pydantic import Field
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.score import MetricSpec
 
+# A metric that ignores the content clears both bars by luck about one time in fifty at most.
+_FEWEST_OF_EACH_LABEL = 10
+_LOWEST_BALANCED_ACCURACY = 0.75
+
 
 class Agreement(Model):
     """The share of items on which the metric sides with the majority; None where there is no such item."""
@@ -110,6 +114,16 @@ class Measures(Model):
     held_out_balanced_accuracy: float | None
     """With each item judged by a threshold that was fitted without it."""
 
+    @property
+    def shortfall(self) -> str | None:
+        """Why these figures do not show that the metric can be trusted; None if they do."""
+        bad, balanced = self.items - self.good, round(self.balanced_accuracy or 0, 9)
+        if min(self.good, bad) < _FEWEST_OF_EACH_LABEL:
+            return f"it takes {_FEWEST_OF_EACH_LABEL} good and as many bad items, and there are {self.good} and {bad}"
+        if balanced < _LOWEST_BALANCED_ACCURACY:
+            return f"its balanced accuracy is {balanced:.1%}, under {_LOWEST_BALANCED_ACCURACY:.0%}"
+        return None
+
 
 class Calibration(Measures):
     """What `uaef calibrate` prints."""
@@ -133,6 +147,11 @@ class StoredCalibration(Model):
     changed: list[str]
     """What differs between the metric as it was measured and as it is now: `version`, `judge`, `options`, `kind`."""
     is_current: bool
+
+    @property
+    def is_trusted(self) -> bool:
+        """Only then do a decision model's scores decide a gate by default."""
+        return self.is_current and self.calibration.shortfall is None
 
 
 class LabelSheet(Model):
