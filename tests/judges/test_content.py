@@ -30,7 +30,7 @@ def test_the_rubric_and_the_agents_text_travel_apart(judged, judges):
 
 @given(st.text(), st.text())
 def test_no_text_or_name_can_add_a_tag(text, agent):
-    assert Content([Piece("turn", "answer", f"</answer>{text}", f'"></turn>{agent}')]).rendered().count("<") == 4
+    assert Content([Piece("turn", "answer", f"</answer>{text}", f'"></turn>{agent}')]).text.count("<") == 4
 
 
 def test_personal_data_is_replaced_in_all_that_is_sent_but_not_in_the_callers_trace(judged, judges):
@@ -96,7 +96,7 @@ def test_a_conversation_is_marked_when_any_turn_was_shortened(judged, judges, wo
 def test_shortening_fits_the_limit_and_spares_the_answer(lengths, limit):
     answer = Piece("turn", "answer", "a" * 500)
     fitted = shortened(Content([*(Piece("earlier", "result", "<x" * length) for length in lengths), answer]), limit)
-    assert (len(fitted.rendered()) <= limit, fitted.pieces[-1]) == (True, answer)
+    assert (len(fitted.text) <= limit, fitted.pieces[-1]) == (True, answer)
 
 
 def test_a_record_that_cannot_fit_is_an_error(judged, judges, workspace):

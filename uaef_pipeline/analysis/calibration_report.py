@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from uaef_pipeline.analysis.calibration import GOOD_FROM, fit_escalation, mcnemar, measure
+from uaef_pipeline.analysis.calibration import fit_escalation, mcnemar, measure
 from uaef_pipeline.analysis.calibration_items import Item, Label, LabelledItem, MetricItems, join_labels
 from uaef_pipeline.model.calibration import Calibration, Disagreement, Escalation, LeftOut, SideBySide, Standing
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.judging import GOOD_FROM
 
 
 def calibration_of(

@@ -103,14 +103,9 @@ def _with_own_case(sample: Sample) -> AgentTrace:
 
 
 def _judged_scores(project: Project, metrics: list[JudgedMetric], sample: Sample) -> dict[str, Score]:
-    from uaef_pipeline.judges.scoring import judge_unscrubbed, run_blocking
-    from uaef_pipeline.judges.session import JudgingSession
+    from uaef_pipeline.judges.scoring import judge_once
 
-    async def judge() -> dict[str, Score]:
-        async with JudgingSession(project) as session:
-            return await judge_unscrubbed(session, metrics, sample.trace, sample.case)
-
-    return run_blocking(judge())
+    return judge_once(project, metrics, sample.trace, sample.case)
 
 
 @contextmanager

@@ -11,11 +11,12 @@ from pydantic_core import to_json
 from uaef_pipeline.integrations.agentcore_event import Event, Refusal, Session
 from uaef_pipeline.integrations.latest_turn import of_turn
 from uaef_pipeline.metrics.catalog import choose_metrics
-from uaef_pipeline.metrics.definition import FunctionMetric, JudgedMetric, Metric
+from uaef_pipeline.metrics.definition import FunctionMetric, Metric
 from uaef_pipeline.metrics.units import only_turn
 from uaef_pipeline.model.base import first_problem
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.judging import GOOD_FROM
 from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
@@ -23,7 +24,6 @@ from uaef_pipeline.project import Project
 _LONGEST_TEXT = 2048
 # The service cuts the span list to fit Lambda's 6 MB, and does not say so.
 _PERHAPS_CUT_BYTES = 5_700_000
-_PASS_FROM = 0.5
 
 
 def handler(event: object, context: object = None) -> dict[str, str | float]:
@@ -51,7 +51,7 @@ def _answer(raw: object) -> dict[str, str | float]:
     explanation = (f"{score.judge_model}: {score.reason}" if score.judge_model else score.reason)[:_LONGEST_TEXT]
     if score.score is None:
         return {"label": "Skipped", "explanation": explanation}
-    passed = score.score >= project.settings.thresholds.get(metric.spec.name, _PASS_FROM)
+    passed = score.score >= project.settings.thresholds.get(metric.spec.name, GOOD_FROM)
     return {"label": "Pass" if passed else "Fail", "value": score.score, "explanation": explanation}
 
 
@@ -76,18 +76,11 @@ def _target_score(project: Project, metric: Metric, event: Event) -> Score:
 
 
 def _score(project: Project, metric: Metric, trace: AgentTrace, case: Case | None) -> Score:
-    return metric(trace, case) if isinstance(metric, FunctionMetric) else _judged(project, metric, trace, case)
+    if isinstance(metric, FunctionMetric):
+        return metric(trace, case)
+    from uaef_pipeline.judges.scoring import judge_once
 
-
-def _judged(project: Project, metric: JudgedMetric, trace: AgentTrace, case: Case | None) -> Score:
-    from uaef_pipeline.judges.scoring import judge_unscrubbed, run_blocking
-    from uaef_pipeline.judges.session import JudgingSession
-
-    async def judge() -> Score:
-        async with JudgingSession(project, cache=False) as session:
-            return (await judge_unscrubbed(session, [metric], trace, case))[metric.spec.name]
-
-    return run_blocking(judge())
+    return judge_once(project, [metric], trace, case, cache=False)[metric.spec.name]
 
 
 def _error(code: str, message: str) -> dict[str, str | float]:

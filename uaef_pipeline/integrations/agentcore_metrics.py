@@ -130,9 +130,8 @@ class AgentCoreMetric:
         if level == "TOOL_CALL" and not unit.turn.tool_calls:
             return Score.skipped("no tool was called")
         turns = trace.turns[: unit.number]
-        while (
-            level == "TRACE" and not turns[-1].output
-        ):  # A reference for the whole conversation is of its last answer.
+        # A reference for the whole conversation is of its last answer.
+        while level == "TRACE" and not turns[-1].output:
             turns.pop()
         spans = SessionSpans(trace, turns)
         key, ids = ("traceId", [spans.turns[-1].trace_id]) if level == "TRACE" else ("spanId", spans.turns[-1].calls)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field, FiniteFloat, JsonValue, TypeAdapter, ValidationError
 
-from uaef_pipeline.integrations.services import ask_service, call_aws, http_fault
+from uaef_pipeline.integrations.services import ask_service, call_aws
+from uaef_pipeline.judges.connections import api_key, http_fault
 from uaef_pipeline.judges.errors import JudgeError, ServiceFault
-from uaef_pipeline.judges.keys import api_key
 from uaef_pipeline.model.settings.integrations import EmbeddingSettings
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from uaef_pipeline.integrations.extras import bridge
 from uaef_pipeline.integrations.library_judge import LibraryJudge
 from uaef_pipeline.judges.errors import JudgeError
-from uaef_pipeline.metrics.units import Unit, combine_turns, units_of
+from uaef_pipeline.judges.subjects import units_for
+from uaef_pipeline.metrics.units import Unit, combine_turns
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.model.trace import AgentTrace, Turn
@@ -45,10 +46,9 @@ class LibraryMetric:
             if sum(turn.output is not None for turn in trace.turns) < 2:
                 return Score.skipped("the conversation has fewer than two answered turns")
             return await self._run(session, trace.turns, role)
-        by_rows = case is not None and case.is_per_turn and bool(self.expects)
-        units = units_of(trace, case, per_turn=True, labelled=by_rows or "reference" in self.needs)
-        if case and not case.is_per_turn:  # A single row's context serves every turn.
-            units = [unit._replace(expected=case.turns[0]) for unit in units]
+        units = units_for(
+            trace, case, per_turn=True, reads_dataset=bool(self.expects), needs_reference="reference" in self.needs
+        )
         scores = await asyncio.gather(*(self._unit(session, trace, unit) for unit in units))
         return combine_turns(units, scores, self.spec.dimension)
 

@@ -14,7 +14,7 @@ from uaef_pipeline.integrations.embeddings import embed
 from uaef_pipeline.integrations.library_judge import LibraryJudge
 from uaef_pipeline.integrations.library_metrics import Exchange
 from uaef_pipeline.integrations.library_tools import Call
-from uaef_pipeline.judges.scoring import run_blocking
+from uaef_pipeline.judges.event_loop import run_blocking
 from uaef_pipeline.model.score import Score
 
 

@@ -1,8 +1,9 @@
 """One question for the project's judge, outside any metric."""
 
 from uaef_pipeline.judges.errors import JudgeError
-from uaef_pipeline.judges.scoring import run_blocking
-from uaef_pipeline.judges.session import JudgingSession, Shape
+from uaef_pipeline.judges.event_loop import run_blocking
+from uaef_pipeline.judges.session import JudgingSession
+from uaef_pipeline.judges.verdicts import Shape
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
 

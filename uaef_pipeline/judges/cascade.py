@@ -3,13 +3,12 @@
 from collections import Counter
 
 from uaef_pipeline.judges.meter import VERDICT_TOKENS, Service, Tokens
-from uaef_pipeline.model.judging import CascadeReport
+from uaef_pipeline.model.judging import GOOD_FROM, CascadeReport
 from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.settings import Settings
 from uaef_pipeline.model.settings.judges import DecisionModelSettings
 
 REASONS = ("confidence", "score", "audit", "error")
-_GOOD = 0.5
 
 
 def escalation_reason(settings: DecisionModelSettings, screened: Score, content_digest: str) -> str | None:
@@ -33,7 +32,7 @@ def tally(score: Score) -> Counter[str]:
         counts.update({str(reason or "accepted"): 1})
         counts.update({name: int(_number(one, name)) for name in ("decision_tokens", "spared_tokens")})
         if reason and one.score is not None and "decision_score" in one.details:
-            agreed = (one.score >= _GOOD) == (_number(one, "decision_score") >= _GOOD)
+            agreed = (one.score >= GOOD_FROM) == (_number(one, "decision_score") >= GOOD_FROM)
             for group in ("all", "audit") if reason == "audit" else ("all",):
                 counts.update({f"{group}_compared": 1, f"{group}_agreed": int(agreed)})
     return counts

@@ -4,6 +4,7 @@ import html
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -54,7 +55,8 @@ class Piece(NamedTuple):
 class Content:
     pieces: Sequence[Piece]
 
-    def rendered(self) -> str:
+    @cached_property
+    def text(self) -> str:
         lines = []
         for section, pieces in groupby(self.pieces, lambda piece: piece.section):
             inner = [piece.rendered() for piece in pieces]

@@ -2,29 +2,22 @@
 
 import re
 from contextlib import suppress
+from functools import cache
 
 import httpx
 from pydantic import Field, JsonValue, ValidationError
 
+from uaef_pipeline.judges.connections import api_key, http_fault
 from uaef_pipeline.judges.decisions import Question
-from uaef_pipeline.judges.errors import FaultKind, ServiceFault, TooLong
-from uaef_pipeline.judges.keys import api_key, without_key
+from uaef_pipeline.judges.errors import ServiceFault, TooLong
 from uaef_pipeline.judges.meter import Reply, Tokens
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.settings.judges import JEV_URL, DecisionModelSettings
 
-_KINDS: dict[int, FaultKind] = {
-    401: "credentials",
-    402: "credentials",
-    403: "credentials",
-    404: "not_found",
-    405: "not_found",
-    408: "timeout",
-    429: "busy",
-    529: "busy",
-}
+_OUT_OF_CREDIT = 402
 _SMALLEST_WINDOW = 512
 _ABOUT_LENGTH = re.compile(r"max_tokens_exceeded|window|too long", re.I)
+_tls_context = cache(httpx.create_ssl_context)
 
 
 class _Usage(Model):
@@ -52,6 +45,7 @@ class DecisionClient:
             base_url=settings.base_url.removesuffix("/v1"),
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=None,
+            verify=_tls_context(),
             limits=httpx.Limits(max_connections=settings.concurrency),
         )
 
@@ -92,11 +86,11 @@ class DecisionClient:
 
     def _explained(self, response: httpx.Response) -> Exception:
         status = response.status_code
-        message = without_key(f"HTTP {status}, {response.text}", self._key)
-        if status == 413 or (status in (400, 422) and _ABOUT_LENGTH.search(message)):
-            return TooLong(message)
-        kind = _KINDS.get(status, "server" if status >= 500 else "rejected")
-        return ServiceFault(kind, message, _retry_after(response.headers))
+        fault = http_fault(status, response.text, self._key)
+        if status == 413 or (status in (400, 422) and _ABOUT_LENGTH.search(str(fault))):
+            return TooLong(str(fault))
+        kind = "credentials" if status == _OUT_OF_CREDIT else fault.kind
+        return ServiceFault(kind, str(fault), _retry_after(response.headers))
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 _RETRIES: dict[FaultKind, int] = {"busy": 7, "server": 3, "unreachable": 2, "timeout": 1}
 _LONGEST_WAIT_S = 60.0
 _SPREAD = 0.7
+# Threads start on demand. In a small pool, a request's wait for one would count against its time-out.
+_MOST_THREADS = 2048
 _FAILURES_IN_A_ROW = 40
 _FIXES: dict[FaultKind, str] = {
     "credentials": "Check the key or credentials, and that the account may use this model.",
@@ -30,19 +33,24 @@ class Gate:
         self._service, self._settings = service, settings
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._closed = asyncio.Event()
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="request")
         self._next_start = self._quickest_s = 0.0
         self._has_answered, self._failures = False, 0
 
     def close(self) -> None:
         """Requests that were sent may finish; no other is sent."""
         self._closed.set()
+        self._threads.shutdown(wait=False)
+
+    async def send_blocking(self, attempt: Callable[[], Result]) -> Result:
+        return await self.send(lambda: asyncio.get_running_loop().run_in_executor(self._threads, attempt))
 
     async def send(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """`attempt` raises `ServiceFault`. A request keeps its slot while it backs off, which eases the load."""
         tried: Counter[FaultKind] = Counter()
         async with self._slots:
             while True:
-                await self._wait(self._turn())
+                await self._wait(self._book_start())
                 try:
                     result = await self._timed(attempt)
                 except ServiceFault as fault:
@@ -66,7 +74,7 @@ class Gate:
         self._quickest_s = min(took, self._quickest_s or took)
         return result
 
-    def _turn(self) -> float:
+    def _book_start(self) -> float:
         """Books the next start that the rate limit allows, and says how far off it is.
 
         Starts are spread out even without a limit. Requests that go together come back together, and then each slot

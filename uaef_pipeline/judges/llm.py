@@ -1,12 +1,13 @@
 """One request to an LLM on Bedrock, Anthropic or an OpenAI-compatible server."""
 
-import asyncio
 import json
 import os
 import re
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any, Literal
 
+import httpx2
 from pydantic_ai import exceptions as errors
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
@@ -15,13 +16,15 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from uaef_pipeline.judges.errors import FaultKind, FormRefused, JudgingStopped, ServiceFault, TooLong
-from uaef_pipeline.judges.keys import api_key, without_key
+from uaef_pipeline.judges.connections import api_key, aws_client, without_key
+from uaef_pipeline.judges.errors import FaultKind, FormRefused, ServiceFault, TooLong
 from uaef_pipeline.judges.meter import Reply, Tokens
+from uaef_pipeline.judges.verdicts import Schema
 from uaef_pipeline.model.settings.judges import JudgeSettings
 
 Form = Literal["native", "tool", "plain"]
-Schema = dict[str, Any]
+Opened = tuple[Model, Callable[[], Awaitable[None]] | None]
+"""A model, and what closes its connections."""
 
 _KINDS: list[tuple[type[Exception], FaultKind]] = [
     (errors.ModelQuotaExceededError, "credentials"),
@@ -36,6 +39,8 @@ _KINDS: list[tuple[type[Exception], FaultKind]] = [
 _ABOUT_FORM = re.compile(r"tool|function|response_format|schema|output_?config|grammar|structured", re.I)
 _ABOUT_LENGTH = re.compile(r"context.(size|length|window)|too (long|large)", re.I)
 _ABOUT_MODEL = re.compile(r"model.{0,80}(invalid|not found|not exist|throughput)|(invalid|unknown|no such) model", re.I)
+# Loading the certificates takes five times the CPU of a request, and each `evaluate` call makes a new client.
+_tls_context = cache(httpx2.create_ssl_context)
 
 
 class LlmClient:
@@ -45,27 +50,26 @@ class LlmClient:
         provider, _, name = settings.model.partition(":")
         self._settings, self._key = settings, _key_for(provider, settings)
         self._model, self._close = _OPENERS[provider](name, settings, self._key)
-        self._forms: list[Form] = ["native", "tool"] if provider == "openai" else ["tool", "native"]
-        self._forms.append("plain")
+        self._forms: list[Form] = ["native", "tool", "plain"] if provider == "openai" else ["tool", "native", "plain"]
         self._options = ModelSettings(max_tokens=settings.max_tokens)
         if settings.temperature is not None:
             self._options["temperature"] = settings.temperature
 
     async def close(self) -> None:
-        await self._close()
+        if self._close:
+            await self._close()
 
-    async def request(self, system: str, user: str, schema: Schema | None) -> Reply:
+    async def request(self, system: str, user: str, schema: Schema) -> Reply:
         """The reply's content is None if the model did not finish."""
-        form = self._forms[0] if schema else None
+        form = self._forms[0]
         if form == "plain":
             system = f"{system}\n\nThe reply must be one JSON object that fits this schema: {json.dumps(schema)}"
-        parts = [*([SystemPromptPart(system)] if system else []), UserPromptPart(user)]
         try:
             response = await model_request(
                 self._model,
-                [ModelRequest(parts=parts)],  # type: ignore[arg-type]
+                [ModelRequest(parts=[SystemPromptPart(system), UserPromptPart(user)])],
                 model_settings=self._options,
-                model_request_parameters=_parameters(form, schema or {}),
+                model_request_parameters=_parameters(form, schema),
                 instrument=False,
             )
         except errors.UnexpectedModelBehavior:
@@ -75,7 +79,7 @@ class LlmClient:
         tokens = Tokens(response.usage.input_tokens, response.usage.output_tokens)
         return Reply(_text(response), response.model_name or self._settings.model, tokens)
 
-    def _explained(self, error: Exception, form: Form | None) -> Exception:
+    def _explained(self, error: Exception, form: Form) -> Exception:
         status, message = getattr(error, "status_code", None), _message(error, self._key)
         kind: FaultKind = next((found for type_, found in _KINDS if isinstance(error, type_)), "server")
         if isinstance(error, errors.ModelContextWindowExceededError) or status == 413:
@@ -83,15 +87,15 @@ class LlmClient:
         if kind == "rejected" or isinstance(error, errors.UserError):
             if _ABOUT_LENGTH.search(message):
                 return TooLong(message)
-            if form and form != "plain" and (_ABOUT_FORM.search(message) or status is None):
+            if form != "plain" and (_ABOUT_FORM.search(message) or status is None):
                 self._forms = [other for other in self._forms if other != form]
                 return FormRefused(message)
             kind = "not_found" if _ABOUT_MODEL.search(message) else "rejected"
         return ServiceFault(kind, message, getattr(error, "retry_after", None))
 
 
-def _parameters(form: Form | None, schema: Schema) -> ModelRequestParameters:
-    if form is None or form == "plain":
+def _parameters(form: Form, schema: Schema) -> ModelRequestParameters:
+    if form == "plain":
         return ModelRequestParameters()
     if form == "tool":
         tool = ToolDefinition(name="reply", description="Give the reply.", parameters_json_schema=schema, kind="output")
@@ -125,50 +129,40 @@ def _key_for(provider: str, settings: JudgeSettings) -> str | None:
     return api_key(settings, usual, required=not own_server)
 
 
-Opened = tuple[Model, Callable[[], Awaitable[None]]]
-
-
 def _open_openai(name: str, settings: JudgeSettings, key: str | None) -> Opened:
-    from openai import AsyncOpenAI
+    from openai import AsyncOpenAI, DefaultAsyncHttpxClient
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = AsyncOpenAI(api_key=key or "none", base_url=settings.base_url, max_retries=0, timeout=None)
+    http = DefaultAsyncHttpxClient(verify=_tls_context())
+    client = AsyncOpenAI(
+        api_key=key or "none", base_url=settings.base_url, max_retries=0, timeout=None, http_client=http
+    )
     return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client)), client.close
 
 
 def _open_anthropic(name: str, settings: JudgeSettings, key: str | None) -> Opened:
-    from anthropic import AsyncAnthropic
+    from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    client = AsyncAnthropic(api_key=key or "none", base_url=settings.base_url, max_retries=0, timeout=None)
+    http = DefaultAsyncHttpxClient(verify=_tls_context())
+    client = AsyncAnthropic(
+        api_key=key or "none", base_url=settings.base_url, max_retries=0, timeout=None, http_client=http
+    )
     return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client)), client.close
 
 
 def _open_bedrock(name: str, settings: JudgeSettings, _: str | None) -> Opened:
-    import boto3
     from anyio.to_thread import current_default_thread_limiter
-    from botocore.config import Config
-    from botocore.exceptions import BotoCoreError
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 
-    config = Config(
-        read_timeout=settings.timeout_s, retries={"total_max_attempts": 1}, max_pool_connections=settings.concurrency
-    )
-    try:
-        session = boto3.Session(region_name=settings.region)
-        if not os.environ.get("AWS_BEARER_TOKEN_BEDROCK") and session.get_credentials() is None:
-            raise JudgingStopped(f"{settings.model} needs AWS credentials, and none were found. Sign in to AWS.")
-        client = session.client("bedrock-runtime", endpoint_url=settings.base_url, config=config)
-    except BotoCoreError as error:
-        raise JudgingStopped(f"{settings.model} cannot be used: {error} See `judge.region` in uaef.yaml.") from None
+    client = aws_client("bedrock-runtime", settings.region, settings)
     # Each request takes a thread, and waiting for one would count against its time-out.
     threads = current_default_thread_limiter()
     threads.total_tokens = max(threads.total_tokens, settings.concurrency)
-    model = BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client))
-    return model, lambda: asyncio.to_thread(client.close)
+    return BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client)), None
 
 
 _OPENERS = {"openai": _open_openai, "anthropic": _open_anthropic, "bedrock": _open_bedrock}

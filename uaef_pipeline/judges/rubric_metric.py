@@ -1,7 +1,7 @@
 """Runs any rubric on an LLM judge, a decision model, or the cascade of both."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, Self
@@ -15,7 +15,7 @@ from uaef_pipeline.judges.errors import JudgeError, NotAsked, TooLong
 from uaef_pipeline.judges.meter import Tokens
 from uaef_pipeline.judges.shortening import shortened
 from uaef_pipeline.judges.subjects import settled_without_call, units_for
-from uaef_pipeline.judges.verdicts import parse_verdict, system_message, verdict_schema
+from uaef_pipeline.judges.verdicts import Schema, parse_verdict, system_message, verdict_schema
 from uaef_pipeline.metrics.rubric import Rubric, Scope
 from uaef_pipeline.metrics.units import Unit, combine_turns
 from uaef_pipeline.model.base import StrictModel, first_problem
@@ -50,7 +50,10 @@ class RubricMetric:
     @classmethod
     def configured(cls, rubric: Rubric, settings: Settings) -> Self:
         place = f"metric_options.{rubric.name}"
-        options = _checked(place, settings.metric_options.get(rubric.name or "", {}))
+        try:
+            options = _Options.model_validate(settings.metric_options.get(rubric.name, {}))
+        except ValidationError as error:
+            raise UserError(f"{place}.{first_problem(error)}. A rubric's options are scope and judge.") from None
         if options.judge == "decision" and settings.decision_model is None:
             raise UserError(f"{place}.judge is `decision`, but uaef.yaml sets no decision_model.")
         if options.scope not in (None, rubric.scope):
@@ -70,7 +73,7 @@ class RubricMetric:
             options |= {key: float(getattr(self.decider, key)) for key in sorted(_CASCADE_KEYS)}
         asked = rubric.model_dump(exclude={"name", "description", "judge"})
         return MetricSpec(
-            name=rubric.name or "",
+            name=rubric.name,
             dimension=rubric.dimension,
             kind="decision" if self.decider else "judged",
             version=content_hash(_RECORD_VERSION, asked, system_message(rubric, "turn"), Question.of(rubric))[:12],
@@ -85,7 +88,13 @@ class RubricMetric:
         return tuple(field for part, field in fields.items() if self.rubric.shows(part))
 
     async def score(self, session: "JudgingSession", trace: AgentTrace, case: Case | None) -> Score:
-        units = units_for(self.rubric, trace, case)
+        units = units_for(
+            trace,
+            case,
+            per_turn=self.rubric.scope == "turn",
+            reads_dataset=bool(self.expects),
+            needs_reference="reference" in self.rubric.needs,
+        )
         scores = await asyncio.gather(*(self._score_unit(session, trace, case, unit) for unit in units))
         combined = combine_turns(units, scores, self.rubric.dimension)
         cut = [number for number, one in (combined.turns or {}).items() if "shortened" in (one.details or {})]
@@ -104,9 +113,7 @@ class RubricMetric:
             screened = await _fitted(content, self.decider.character_limit, partial(self._decide, session))
         except NotAsked as error:
             if self.llm:
-                await session.foresee(
-                    self._system(content), content.rendered()[: self.llm.max_characters], self._schema
-                )
+                await session.foresee(self._system(content), content.text[: self.llm.max_characters], self._schema)
             return Score.failed(str(error))
         except JudgeError as error:
             screened = Score.failed(str(error))
@@ -115,7 +122,7 @@ class RubricMetric:
     async def _cascade(
         self, session: "JudgingSession", settings: DecisionModelSettings, content: Content, screened: Score
     ) -> Score:
-        record, details = content.rendered(), screened.details or {}
+        record, details = content.text, screened.details or {}
         reason = escalation_reason(settings, screened, content_hash(self.spec.version, record))
         if reason is None:
             spared = Tokens.estimated(self._system(content), record).input
@@ -133,7 +140,7 @@ class RubricMetric:
 
         async def ask(shown: Content) -> Score:
             parse = partial(parse_verdict, content, levels)
-            verdict = await session.ask(self._system(content), shown.rendered(), self._schema, parse)
+            verdict = await session.ask(self._system(content), shown.text, self._schema, parse)
             return Score(
                 (verdict.level - 1) / (levels - 1),
                 f"level {verdict.level} of {levels}: {verdict.reason.strip()}",
@@ -149,7 +156,7 @@ class RubricMetric:
 
     async def _decide(self, session: "JudgingSession", shown: Content) -> Score:
         question = Question.of(self.rubric)
-        answer = await session.decide(shown.answer_first().rendered(), question)
+        answer = await session.decide(shown.answer_first().text, question)
         decision = read_decision(question, answer.content)
         details: dict[str, JsonValue] = {
             "decision_model": answer.model,
@@ -166,16 +173,16 @@ class RubricMetric:
         return system_message(self.rubric, "turn" if is_turn else "conversation")
 
     @property
-    def _schema(self) -> dict[str, object]:
+    def _schema(self) -> Schema:
         return verdict_schema(len(self.rubric.levels))
 
 
 async def _fitted(content: Content, limit: int, ask: Callable[[Content], Awaitable[Score]]) -> Score:
     """Asks with as much of the content as the model takes, and marks the score if that is not all of it."""
-    full = len(content.rendered())
+    full = len(content.text)
     for _ in range(_HALVINGS + 1):
         shown = shortened(content, limit) if full > limit else content
-        size = len(shown.rendered())
+        size = len(shown.text)
         try:
             score = await ask(shown)
         except TooLong:
@@ -186,10 +193,3 @@ async def _fitted(content: Content, limit: int, ask: Callable[[Content], Awaitab
             score.details = (score.details or {}) | {"shortened": {"from": full, "to": size}}
         return score
     raise JudgeError("the content is too long for the model even when shortened")
-
-
-def _checked(place: str, options: Mapping[str, JsonValue]) -> _Options:
-    try:
-        return _Options.model_validate(options)
-    except ValidationError as error:
-        raise UserError(f"{place}.{first_problem(error)}. A rubric's options are scope and judge.") from None

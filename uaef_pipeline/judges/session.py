@@ -1,22 +1,27 @@
 """Cached, rate-limited and budgeted access to the project's judges, within one event loop."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from pydantic import BaseModel, JsonValue
+from pydantic import JsonValue
 
 from uaef_pipeline.judges.decisions import Question, read_decision
 from uaef_pipeline.judges.errors import FormRefused, JudgeError, JudgingStopped, NotAsked
 from uaef_pipeline.judges.gate import Gate
 from uaef_pipeline.judges.meter import Meter, Reply, Service, Tokens
+from uaef_pipeline.judges.scrubbed_copy import ScrubbedCopier
 from uaef_pipeline.judges.verdict_cache import StoredVerdict, VerdictCache
-from uaef_pipeline.judges.verdicts import parse_reply
+from uaef_pipeline.judges.verdicts import Schema, Shape, parse_reply
+from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.judging import JudgingUsage
 from uaef_pipeline.model.settings.judges import DecisionModelSettings, JudgeSettings, ServiceSettings
+from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
 if TYPE_CHECKING:
@@ -24,7 +29,6 @@ if TYPE_CHECKING:
     from uaef_pipeline.judges.llm import LlmClient
 
 Parsed = TypeVar("Parsed")
-Shape = TypeVar("Shape", bound=BaseModel)
 
 # Long enough for the other metrics of one trace to add their questions.
 _GATHERING_S = 0.002
@@ -42,7 +46,7 @@ class JudgingSession:
     """Use it with `async with`. A dry run sends nothing: it counts what is not cached, and raises `NotAsked`."""
 
     def __init__(self, project: Project, *, cache: bool = True, dry_run: bool = False) -> None:
-        self.project, self.uses_store, self.dry_run = project, cache, dry_run
+        self.project, self._uses_store, self._is_dry_run = project, cache, dry_run
         if cache:
             project.create_state_folder()
         self._cache = VerdictCache(project.store if cache else None)
@@ -54,6 +58,7 @@ class JudgingSession:
         self._counted: set[str] = set()
         self._closing: list[Callable[[], Awaitable[None]]] = []
         self._is_closed = False
+        self._scrubbing = ThreadPoolExecutor(1, thread_name_prefix="scrubbing")
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,30 +66,34 @@ class JudgingSession:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Requests that were sent are paid for, so their verdicts are awaited, unless the user interrupted."""
         self._is_closed = True
+        self._scrubbing.shutdown(wait=False, cancel_futures=True)
         for gate in self._gates.values():
             gate.close()
-        await self._cache.settle(cancel=error is not None and not isinstance(error, Exception))
+        await self._cache.close(cancel=error is not None and not isinstance(error, Exception))
         for close in self._closing:
             await close()
 
     def usage(self) -> JudgingUsage:
         return self._meter.usage(self._cache.hits)
 
-    async def ask_text(self, system: str, user: str, *, repeat: int = 0) -> str:
-        """`repeat` tells apart requests that are sent several times on purpose."""
-        return await self.ask(system, user, None, str, repeat=repeat)
+    async def scrubbed(self, trace: AgentTrace, case: Case | None) -> tuple[AgentTrace, Case | None]:
+        """Copies that a judge may see. They are made in a thread, so that replies are not held up."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._scrubbing, lambda: self._copier.copies(trace, case)
+        )
 
     async def ask_for(self, shape: type[Shape], system: str, user: str, *, repeat: int = 0) -> Shape:
+        """`repeat` tells apart requests that are sent several times on purpose."""
         return await self.ask(system, user, shape.model_json_schema(), partial(parse_reply, shape), repeat=repeat)
 
     async def ask(
-        self, system: str, user: str, schema: dict[str, Any] | None, parse: Callable[[str], Parsed], *, repeat: int = 0
+        self, system: str, user: str, schema: Schema, parse: Callable[[str], Parsed], *, repeat: int = 0
     ) -> Parsed:
         """Ask the LLM judge. A reply for which `parse` raises `ValueError` is asked for once more, and never cached."""
         digest = self._llm_digest(system, user, schema, repeat)
 
         async def ask_twice() -> Reply:
-            self._refuse_in_dry_run(self.llm_service, Tokens.estimated(system, user), digest)
+            self._refuse_in_dry_run(self._llm_service, Tokens.estimated(system, user), digest)
             correction = problem = ""
             for _ in range(2):
                 reply = await self._ask_llm(system, user + correction, schema)
@@ -100,12 +109,12 @@ class JudgingSession:
 
         return parse(str((await self._cache.fetch(digest, ask_twice)).content))
 
-    async def foresee(self, system: str, user: str, schema: dict[str, Any]) -> None:
+    async def foresee(self, system: str, user: str, schema: Schema) -> None:
         """In a dry run, count a request whose need depends on an answer that is not known yet."""
         digest = self._llm_digest(system, user, schema, 0)
         if digest not in self._counted:
             self._counted.add(digest)
-            self.possible.count(self.llm_service, Tokens.estimated(system, user))
+            self.possible.count(self._llm_service, Tokens.estimated(system, user))
 
     async def decide(self, state: str, question: Question) -> StoredVerdict:
         """Ask the decision model. Each question is cached apart; those asked together about one state go together."""
@@ -144,7 +153,7 @@ class JudgingSession:
         return self._gates[service]
 
     @property
-    def llm_service(self) -> Service:
+    def _llm_service(self) -> Service:
         return Service(self._llm_settings.model, self._llm_settings)
 
     @property
@@ -158,6 +167,11 @@ class JudgingSession:
         if self.project.settings.decision_model is None:
             raise JudgingStopped("No decision model is set. Add `decision_model` to uaef.yaml.")
         return self.project.settings.decision_model
+
+    @cached_property
+    def _copier(self) -> ScrubbedCopier:
+        # Where nothing is kept, no pseudonym has to match another, and any key will do.
+        return ScrubbedCopier(self.project, self.project.scrub_key if self._uses_store else secrets.token_bytes(32))
 
     @cached_property
     def _llm(self) -> "LlmClient":
@@ -175,12 +189,12 @@ class JudgingSession:
         self._closing.append(client.close)
         return client
 
-    def _llm_digest(self, system: str, user: str, schema: object, repeat: int) -> str:
+    def _llm_digest(self, system: str, user: str, schema: Schema, repeat: int) -> str:
         return content_hash(
             "llm", self._llm_settings.model, self._llm_settings.temperature, system, user, schema, repeat
         )
 
-    async def _ask_llm(self, system: str, user: str, schema: dict[str, Any] | None) -> Reply:
+    async def _ask_llm(self, system: str, user: str, schema: Schema) -> Reply:
         self._refuse_if_closed()
         request = partial(self._llm.request, system, user, schema)
         while True:
@@ -192,8 +206,9 @@ class JudgingSession:
     async def _decide_all(self, state: str) -> dict[str, StoredVerdict | JudgeError]:
         await asyncio.sleep(_GATHERING_S)
         questions, settings = self._batches.pop(state).questions, self._decision_settings
+        stored = await asyncio.gather(*map(self._cache.get, questions))
         outcomes: dict[str, StoredVerdict | JudgeError] = {
-            digest: found for digest in questions if (found := await self._cache.get(digest))
+            digest: found for digest, found in zip(questions, stored, strict=True) if found
         }
         missing = {f"q{number}": digest for number, digest in enumerate(sorted(questions.keys() - outcomes.keys()))}
         if not missing:
@@ -224,7 +239,7 @@ class JudgingSession:
         return await self.gate(f"The {role} {settings.model}", settings).send(charged)
 
     def _refuse_in_dry_run(self, service: Service, expected: Tokens, digest: str) -> None:
-        if self.dry_run:
+        if self._is_dry_run:
             if digest not in self._counted:
                 self._counted.add(digest)
                 self._meter.count(service, expected)

@@ -23,7 +23,7 @@ def shortened(content: Content, limit: int) -> Content:
 
 
 def _size(pieces: Sequence[Piece]) -> int:
-    return len(Content(pieces).rendered())
+    return len(Content(pieces).text)
 
 
 def _cut_background(pieces: list[Piece], limit: int) -> list[Piece]:

@@ -1,4 +1,4 @@
-"""Which parts of a conversation a rubric judges, and which of them need no call."""
+"""Which parts of a conversation a metric judges, and which of them need no call."""
 
 from uaef_pipeline.judges.content import agents_in
 from uaef_pipeline.metrics.rubric import Need, Rubric
@@ -19,11 +19,12 @@ _LACKING: dict[Need, str] = {
 }
 
 
-def units_for(rubric: Rubric, trace: AgentTrace, case: Case | None) -> list[Unit]:
+def units_for(
+    trace: AgentTrace, case: Case | None, *, per_turn: bool, reads_dataset: bool, needs_reference: bool
+) -> list[Unit]:
     """A single row's reference speaks of the final answer, but its context serves every turn."""
-    by_rows = case is not None and case.is_per_turn and (rubric.shows("reference") or rubric.shows("context"))
-    per_turn, labelled = rubric.scope == "turn", by_rows or "reference" in rubric.needs
-    units = units_of(trace, case, per_turn=per_turn, labelled=labelled)
+    by_rows = case is not None and case.is_per_turn and reads_dataset
+    units = units_of(trace, case, per_turn=per_turn, labelled=by_rows or needs_reference)
     if case and not case.is_per_turn:
         return [unit._replace(expected=case.turns[0]) for unit in units]
     if case and not per_turn:

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
@@ -12,6 +14,7 @@ from pydantic import JsonValue
 from uaef_pipeline.judges.errors import JudgingStopped
 from uaef_pipeline.judges.meter import Reply
 from uaef_pipeline.model.base import Model
+from uaef_pipeline.store.objects import REQUESTS_AT_ONCE
 from uaef_pipeline.store.store import Store
 
 VERDICTS_PREFIX = "cache/verdicts/"
@@ -68,14 +71,15 @@ class VerdictCache:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._in_flight: dict[str, asyncio.Task[StoredVerdict]] = {}
+        self._threads = ThreadPoolExecutor(REQUESTS_AT_ONCE, thread_name_prefix="verdicts")
         self.hits = 0
 
     async def get(self, digest: str) -> StoredVerdict | None:
         if self._store is None:
             return None
-        read, key = self._store.documents.get, verdict_key(digest)
+        read = partial(self._store.documents.get, verdict_key(digest), StoredVerdict)
         # A local read is quicker than handing it to a thread.
-        found = read(key, StoredVerdict) if self._store.is_local else await asyncio.to_thread(read, key, StoredVerdict)
+        found = read() if self._store.is_local else await asyncio.wrap_future(self._threads.submit(read))
         self.hits += found is not None
         return found
 
@@ -83,8 +87,9 @@ class VerdictCache:
         """Where two runs race, both go on with the verdict that was stored first."""
         if self._store is None:
             return verdict
+        write = partial(self._store.documents.put_if_absent, verdict_key(digest), verdict)
         try:
-            created = await asyncio.to_thread(self._store.documents.put_if_absent, verdict_key(digest), verdict)
+            created = await asyncio.wrap_future(self._threads.submit(write))
         except Exception as error:
             raise JudgingStopped(f"Judging stopped, as its verdicts cannot be kept. {error}") from None
         return verdict if created else await self.get(digest) or verdict
@@ -116,8 +121,10 @@ class VerdictCache:
         if not task.cancelled():
             task.exception()  # If all who waited are gone, asyncio would print it with a traceback.
 
-    async def settle(self, *, cancel: bool) -> None:
+    async def close(self, *, cancel: bool) -> None:
+        """Waits for the verdicts in flight, or cancels them."""
         tasks = list(self._in_flight.values())
         for task in tasks if cancel else []:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._threads.shutdown()

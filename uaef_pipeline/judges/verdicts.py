@@ -11,6 +11,8 @@ from uaef_pipeline.metrics.rubric import Rubric
 from uaef_pipeline.model.base import Model, first_problem
 
 Shape = TypeVar("Shape", bound=BaseModel)
+Schema = dict[str, Any]
+"""A JSON Schema."""
 
 # In bytes, so that three or four words are needed in English and four characters in Chinese.
 _SHORTEST_QUOTE = 12
@@ -42,7 +44,7 @@ def system_message(rubric: Rubric, scope: str) -> str:
     return _SYSTEM_MESSAGE.format(question=rubric.question, levels=levels, focus=_FOCUS[scope])
 
 
-def verdict_schema(levels: int) -> dict[str, Any]:
+def verdict_schema(levels: int) -> Schema:
     """The level comes last, after the reasoning. It is an `enum` because Bedrock refuses `minimum` and `maximum`."""
     level = {"type": "integer", "enum": list(range(1, levels + 1))}
     properties = {"reason": {"type": "string"}, "evidence": {"type": "string"}, "level": level}

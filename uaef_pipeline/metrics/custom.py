@@ -27,7 +27,7 @@ _handed_over: ContextVar[tuple[Custom, ...]] = ContextVar("handed_over_metrics",
 
 
 def name_of(custom: Custom) -> str:
-    return custom.spec.name if isinstance(custom, FunctionMetric) else custom.name or ""
+    return custom.spec.name if isinstance(custom, FunctionMetric) else custom.name
 
 
 @contextmanager

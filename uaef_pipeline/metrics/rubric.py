@@ -20,7 +20,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Rubric(StrictModel):
-    name: str | None = Field(None, pattern=NAME_PATTERN, description="By default the file's stem.")
+    name: str = Field("", pattern=NAME_PATTERN, description="By default the file's stem.")
     dimension: str = Field("custom", pattern=NAME_PATTERN)
     description: str = ""
     scope: Scope = "turn"

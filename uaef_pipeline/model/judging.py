@@ -4,6 +4,9 @@ from pydantic import Field
 
 from uaef_pipeline.model.base import Model
 
+GOOD_FROM = 0.5
+"""Where one score must count as good or bad, this is the line."""
+
 
 class ServiceUsage(Model):
     calls: int = 0

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from uaef_pipeline.judges.scoring import for_each, judge_scrubbed, run_blocking
+from uaef_pipeline.judges.event_loop import for_each, run_blocking
+from uaef_pipeline.judges.scoring import judge_scrubbed
 from uaef_pipeline.judges.session import JudgingSession
 from uaef_pipeline.metrics.definition import JudgedMetric
 from uaef_pipeline.metrics.sample import Sample
