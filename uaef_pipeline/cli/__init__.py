@@ -1,5 +1,7 @@
 """The `uaef` command. A command's module imports what it needs when it runs, so `--help` stays quick."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -41,6 +43,9 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # The libraries leave a million lasting objects, which are slow to scan as they load and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A user's text may not fit the terminal's encoding.
     try:

@@ -11,10 +11,12 @@ from uaef_pipeline.cli.judging_view import print_estimate
 from uaef_pipeline.cli.run_view import print_aftermath, print_run
 
 if TYPE_CHECKING:
+    from uaef_pipeline.api.runs import RunOptions
     from uaef_pipeline.model.run import Run
 
 
 def run(
+    context: typer.Context,
     agent_version: options.AgentVersion,
     paths: Annotated[
         list[str] | None, typer.Argument(help="Files, folders or s3:// prefixes; by default the landing zone.")
@@ -36,42 +38,43 @@ def run(
     """Evaluate one agent version's traces, and compare them with the baseline."""
     from uaef_pipeline.api import runs
 
-    baseline = pin_baseline(baseline)
-    chosen = runs.RunOptions(
-        metrics=options.split_names(metrics),
-        preset=preset,
-        commit=commit,
-        design=design,
-        experiment=experiment,
-        objective=objective,
-        format=format,
-        columns=options.column_roles(columns),
-        baseline=baseline,
-    )
+    chosen = run_options(context)
     if dry_run:
         with progress_bars():
             estimate = runs.estimate_run(*paths or [], agent_version=agent_version, dataset=dataset, **chosen)
         (print_json if as_json else print_estimate)(estimate)
         return
     if gate:
-        check_gate(dataset=dataset, experiment=experiment, baseline=baseline)
+        check_gate(dataset, chosen)
     with progress_bars():
         published = runs.run(*paths or [], agent_version=agent_version, dataset=dataset, **chosen)
-    finish_run(published, baseline=baseline, gate=gate, as_json=as_json)
+    finish_run(published, baseline=chosen["baseline"], gate=gate, as_json=as_json)
 
 
-def pin_baseline(reference: str | None) -> str | None:
-    """Its id, since VERSION/DATASET may mean the new run once that is published."""
-    from uaef_pipeline.api.runs import get_run
+def run_options(context: typer.Context) -> "RunOptions":
+    """The options that `run` and `invoke` share, from the command that was called."""
+    from uaef_pipeline.api.runs import RunOptions, get_run
 
-    return reference and get_run(reference).run_id
+    given = context.params
+    return RunOptions(
+        metrics=options.split_names(given["metrics"]),
+        preset=given["preset"],
+        commit=given["commit"],
+        design=given["design"],
+        experiment=given["experiment"],
+        objective=given["objective"],
+        format=given["format"],
+        columns=options.column_roles(given["columns"]),
+        # By its id, since VERSION/DATASET may mean the new run once that is published.
+        baseline=given["baseline"] and get_run(given["baseline"]).run_id,
+    )
 
 
-def check_gate(*, dataset: str | None, experiment: str | None, baseline: str | None) -> None:
+def check_gate(dataset: str | None, chosen: "RunOptions") -> None:
     from uaef_pipeline.api.compare import require_gate
     from uaef_pipeline.stages.plan import name_dataset
 
-    require_gate(experiment or name_dataset(dataset)[0], baseline)
+    require_gate(chosen["experiment"] or name_dataset(dataset)[0], chosen["baseline"])
 
 
 def finish_run(published: "Run", *, baseline: str | None, gate: bool, as_json: bool) -> None:

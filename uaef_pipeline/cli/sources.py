@@ -9,7 +9,7 @@ import typer
 
 from uaef_pipeline.cli import options
 from uaef_pipeline.cli.console import AsJson, print_json, print_table, progress_bars, say
-from uaef_pipeline.cli.run import check_gate, finish_run, pin_baseline
+from uaef_pipeline.cli.run import check_gate, finish_run, run_options
 from uaef_pipeline.model.errors import UserError
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _TARGET = "A URL, an AgentCore runtime ARN, bedrock:AGENT_ID/ALIAS_ID, module:fu
 
 
 def invoke(
+    context: typer.Context,
     target: Annotated[str, typer.Argument(help=_TARGET)],
     agent_version: options.AgentVersion,
     dataset: Annotated[str, typer.Option(help="A dataset file, or the name of one in datasets/.")],
@@ -51,9 +52,9 @@ def invoke(
     """Call an agent on every case of a dataset, then evaluate its replies."""
     from uaef_pipeline.api import sources
 
-    baseline = pin_baseline(baseline)
+    chosen = run_options(context)
     if gate:
-        check_gate(dataset=dataset, experiment=experiment, baseline=baseline)
+        check_gate(dataset, chosen)
     # What a Python agent prints must not end up in the result.
     with redirect_stdout(sys.stderr), progress_bars():
         published = sources.invoke(
@@ -67,17 +68,9 @@ def invoke(
             timeout_s=timeout,
             concurrency=concurrency,
             restart=restart,
-            metrics=options.split_names(metrics),
-            preset=preset,
-            commit=commit,
-            design=design,
-            experiment=experiment,
-            objective=objective,
-            format=format,
-            columns=options.column_roles(columns),
-            baseline=baseline,
+            **chosen,
         )
-    finish_run(published, baseline=baseline, gate=gate, as_json=as_json)
+    finish_run(published, baseline=chosen["baseline"], gate=gate, as_json=as_json)
 
 
 def pull(

@@ -52,9 +52,6 @@ def init(
         return
     for line in in_aws:
         say(line)
-    say(
-        f"Created {', '.join(name.split('/.')[0] for name in created)}."
-        if created
-        else "The project is set up already."
-    )
+    names = ", ".join(Path(name).parts[0] for name in created)
+    say(f"Created {names}." if created else "The project is set up already.")
     say("Next: uaef run TRACES --agent-version v1")
