@@ -1,7 +1,8 @@
 """Logs of model calls, each a request and its response: Chat Completions, Responses, Anthropic or Converse."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from uaef_pipeline.adapters.chat import session_in, stated_fields
 from uaef_pipeline.adapters.conversation import Conversation

@@ -6,16 +6,21 @@ import io
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 from pydantic_core import to_json
 
 from uaef_pipeline.adapters import framing
-from uaef_pipeline.adapters.files import S3, opened
+from uaef_pipeline.adapters.envelopes import NoEnvelope, envelope_lines
+from uaef_pipeline.adapters.files import S3, opened, sha256_of
+from uaef_pipeline.adapters.reader import Reader
 from uaef_pipeline.adapters.table import table_rows
+from uaef_pipeline.adapters.values import BadRecord
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import SourceFile
 from uaef_pipeline.project import Project
@@ -53,7 +58,7 @@ class Chunk:
 
     def records(self, project: Project) -> Iterator[tuple[int, Any]]:
         if self.extent is None:
-            return small_records(_small_content(self.source, project) or b"")
+            return _small_records(_small_content(self.source, project) or b"")
         with opened(self.extent.path, self.source.path, project) as file:
             file.seek(self.extent.start)
             content = file.read(self.extent.length)
@@ -62,35 +67,49 @@ class Chunk:
         return framing.records_in(content, self.extent.first_line)
 
 
-def chunks_of(source: SourceFile, project: Project, spool: Path) -> tuple[list[Chunk], Iterator[tuple[int, Any]]]:
+def chunks_of(
+    source: SourceFile, project: Project, reader: Reader, spool: Path
+) -> tuple[list[Chunk], Iterator[tuple[int, Any]]]:
     """The chunks, and the records of the first. What is not JSON Lines on this machine is spooled as such."""
-    is_table = source.path.lower().removesuffix(".gz").endswith(_TABLE_ENDINGS)
-    if not is_table and (content := _small_content(source, project)) is not None:
-        return [Chunk(source, len(content))], small_records(content)
-    copy, lines = spool / f"{source.sha256}.copy", spool / f"{source.sha256}.jsonl"
-    location = source.location
+    if not _is_table(source) and (content := _small_content(source, project)) is not None:
+        records = _small_records(content)
+        opening = list(islice(records, 1))
+        if not any(isinstance(record, BadRecord) for _, record in opening):  # Else it may be a cut-off envelope.
+            return [Chunk(source, len(content))], chain(opening, records)
+    copy, location = spool / f"{source.sha256}.copy", source.location
     if location.startswith(S3):
         with opened(location, source.path, project) as body, copy.open("wb") as file:
             shutil.copyfileobj(body, file)
         location = str(copy)
     with opened(location, source.path, project) as file:
-        is_plain = file.read(2) != b"\x1f\x8b" and location == source.location
+        chunks = _cut(source, file, reader, spool / f"{source.sha256}.jsonl")
         file.seek(0)
-        blocks = framing.content_blocks(file, source.path)
-        if is_table:
-            chunks = _spooled(source, _table_lines(blocks, source, lines.with_suffix(".table")), lines)
-        elif not framing.is_json_lines(head := _checked_head(next(blocks, b""), source)):
-            chunks = _spooled(source, framing.as_lines(chain([head], blocks)), lines)
-        else:
-            chunks = _spooled(source, chain([head], blocks), lines, in_place=is_plain)
-        file.seek(0)
-        if _sha256(file) != source.sha256:
+        if sha256_of(file)[0] != source.sha256:
             raise _changed(source)
     copy.unlink(missing_ok=True)
     return chunks, chunks[0].records(project) if chunks else iter(())
 
 
-def small_records(content: bytes) -> Iterator[tuple[int, Any]]:
+def _cut(source: SourceFile, file: IO[bytes], reader: Reader, lines: Path) -> list[Chunk]:
+    blocks = partial(framing.content_blocks, file, source.path)
+    if _is_table(source):
+        return _spooled(source, _table_lines(blocks(), source, lines.with_suffix(".table")), lines)
+    head = _checked_head(next(blocks(), b""), source)
+    is_lines = framing.is_json_lines(head)
+    if not is_lines or b"\n" not in head.strip():
+        with suppress(NoEnvelope):
+            return _spooled(source, envelope_lines(blocks(), reader), lines)
+    if not is_lines:
+        return _spooled(source, framing.as_lines(blocks()), lines)
+    in_place = not source.location.startswith(S3) and not framing.is_gzip(file)
+    return _spooled(source, blocks(), lines, in_place=in_place)
+
+
+def _is_table(source: SourceFile) -> bool:
+    return source.path.lower().removesuffix(".gz").endswith(_TABLE_ENDINGS)
+
+
+def _small_records(content: bytes) -> Iterator[tuple[int, Any]]:
     if framing.is_json_lines(content[: framing.BLOCK_BYTES]):
         return framing.records_in(content)
     return (
@@ -146,13 +165,6 @@ def _table_lines(blocks: Iterable[bytes], source: SourceFile, scratch: Path) -> 
         line = number + 1
     if line == 1 and source.size:
         yield b"null\n"  # No format recognises it, so the file is refused as any unknown one is.
-
-
-def _sha256(file: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    while block := file.read(framing.BLOCK_BYTES):
-        digest.update(block)
-    return digest.hexdigest()
 
 
 def _changed(source: SourceFile) -> UserError:

@@ -50,15 +50,21 @@ def opened(location: str, shown: str, project: Project) -> Iterator[IO[bytes]]:
         yield body
 
 
+def sha256_of(file: IO[bytes]) -> tuple[str, int]:
+    """The hash of the rest of the file, and how many bytes that is."""
+    digest, size = hashlib.sha256(), 0
+    while block := file.read(1 << 18):
+        digest.update(block)
+        size += len(block)
+    return digest.hexdigest(), size
+
+
 def _describe(location: str, shown: str, project: Project) -> SourceFile:
     if not location.startswith(S3) and Path(location).is_fifo():
         raise UserError(f"{shown} is a pipe, which cannot be read twice. Save it to a file first.")
-    digest, size = hashlib.sha256(), 0
     with opened(location, shown, project) as file:
-        while block := file.read(1 << 18):
-            digest.update(block)
-            size += len(block)
-    return SourceFile(path=shown, location=location, sha256=digest.hexdigest(), size=size)
+        sha256, size = sha256_of(file)
+    return SourceFile(path=shown, location=location, sha256=sha256, size=size)
 
 
 def _is_stray(name: str) -> bool:

@@ -18,11 +18,12 @@ from uaef_pipeline.model.errors import UserError
 BLOCK_BYTES = 1 << 20
 MAX_RECORD_BYTES = 256 << 20
 MAX_EXPANSION = 500
+_LONGEST_TOKEN = 16
 
 # A line that ends in one of these stands for what could not be read. No JSON holds a zero byte.
-_CUT, _TOO_LARGE, _BROKEN, _LOST, _TOO_DEEP = b"\0cut", b"\0large", b"\0broken", b"\0lost", b"\0deep"
+CUT, _TOO_LARGE, _BROKEN, _LOST, _TOO_DEEP = b"\0cut", b"\0large", b"\0broken", b"\0lost", b"\0deep"
 _FAULTS = {
-    _CUT: "the file is cut off here",
+    CUT: "the file is cut off here",
     _TOO_LARGE: f"it is larger than {MAX_RECORD_BYTES >> 20} MB, the limit for one record",
     _BROKEN: "it is not valid JSON",
     _LOST: "it is not valid JSON, and no record could be found after it",
@@ -32,11 +33,17 @@ _GAP = re.compile(r"(?:[\s,]|\xef\xbb\xbf)*")
 _DECODER = json.JSONDecoder(strict=False, parse_int=len, parse_float=len)  # Only where a value ends is wanted.
 
 
-def content_blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
-    """The file's bytes, unpacked if they are gzip."""
-    is_packed = file.read(2) == b"\x1f\x8b"
+def is_gzip(file: IO[bytes]) -> bool:
+    """Leaves the file at its start."""
     file.seek(0)
-    if not is_packed:
+    opening = file.read(2)
+    file.seek(0)
+    return opening == b"\x1f\x8b"
+
+
+def content_blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
+    """The file's bytes from its start, unpacked if they are gzip."""
+    if not is_gzip(file):
         yield from iter(lambda: file.read(BLOCK_BYTES), b"")
         return
     unpacker, block, size = gzip.GzipFile(fileobj=file), bytearray(), 0
@@ -52,7 +59,7 @@ def content_blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
                 yield bytes(block)
                 block.clear()
     except EOFError:
-        block += _CUT
+        block += CUT
     except (gzip.BadGzipFile, zlib.error):
         raise UserError(f"{name} is a damaged gzip file. Copy or pack it again.") from None
     if block:
@@ -98,7 +105,7 @@ def whole_lines(blocks: Iterable[bytes], size: int) -> Iterator[tuple[bytes, int
 
 def as_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """One line for each item of a top-level array, and for each other top-level value, however they are laid out."""
-    window = _Window(blocks)
+    window = JsonWindow(blocks)
     in_array = False
     while opening := window.skip_gap():
         if opening == ("]" if in_array else "["):
@@ -106,10 +113,10 @@ def as_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         else:
             line = window.take_value()
             yield line + b"\n"
-            if line == _CUT or (line in _FAULTS and not window.skip_gap()):
+            if line == CUT or (line in _FAULTS and not window.skip_gap()):
                 return
     if in_array:
-        yield _CUT + b"\n"
+        yield CUT + b"\n"
 
 
 def records_in(content: bytes, first_line: int = 1) -> Iterator[tuple[int, Any]]:
@@ -134,8 +141,8 @@ def _salvaged(line: bytes) -> Iterator[Any]:
         cause = str(error).replace("at line 1 column", "at character")
         if cause.startswith("trailing characters") and line.startswith(b"{"):
             yield from (record for _, record in records_in(b"".join(as_lines([line]))))
-        elif line.endswith(_CUT):
-            yield BadRecord(_FAULTS[_CUT])
+        elif line.endswith(CUT):
+            yield BadRecord(_FAULTS[CUT])
         elif cause.startswith("recursion limit"):
             yield BadRecord(_FAULTS[_TOO_DEEP])
         else:
@@ -148,7 +155,7 @@ def _is_json(line: bytes) -> bool:
     return False
 
 
-class _Window:
+class JsonWindow:
     """The part of a stream that holds the next value. As Latin-1, every byte is one character and none is invalid."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
@@ -168,22 +175,53 @@ class _Window:
             self.position = gap.end()
         return self._text[self.position : self.position + 1]
 
+    def names(self) -> Iterator[str]:
+        """Steps through the object that comes next. After each name, the caller takes its value."""
+        self._expect("{")
+        while self.skip_gap() != "}":
+            name = from_json(self.take_whole())
+            self._expect(":")
+            yield name
+        self.position += 1
+
+    def items(self) -> Iterator[None]:
+        """Steps through the array that comes next. At each step, the caller takes one value."""
+        self._expect("[")
+        while self.skip_gap() != "]":
+            yield None
+        self.position += 1
+
+    def take_whole(self) -> bytes:
+        """The next value. `EOFError` if the stream ends first, and `ValueError` if it is damaged."""
+        value = self.take_value() if self.skip_gap() else CUT
+        if value in _FAULTS:
+            raise EOFError if value == CUT else ValueError
+        return value
+
+    def _expect(self, mark: str) -> None:
+        if (found := self.skip_gap()) != mark:
+            raise EOFError if found in ("", "\0") else ValueError
+        self.position += 1
+
     def take_value(self) -> bytes:
+        """The next value on one line, or the mark of its fault."""
         while True:
             try:
                 end = _DECODER.raw_decode(self._text, self.position)[1]
             except json.JSONDecodeError as error:
-                if not error.msg.startswith("Unterminated") and len(self._text) - error.pos > 16:
+                if not error.msg.startswith("Unterminated") and len(self._text) - error.pos > _LONGEST_TOKEN:
                     return self._skip(_BROKEN)
                 if len(self._text) - self.position > MAX_RECORD_BYTES:
                     return self._skip(_TOO_LARGE)
                 if not self._widen():
                     stops_early = error.msg.startswith("Unterminated") or not self._text.rstrip().endswith(("}", "]"))
                     is_cut = stops_early or error.pos >= len(self._text.rstrip())
-                    return _CUT if is_cut else self._skip(_BROKEN)
+                    return CUT if is_cut else self._skip(_BROKEN)
             except RecursionError:
                 return self._skip(_TOO_DEEP)
             else:
+                if end > len(self._text) - _LONGEST_TOKEN and self._text[end - 1].isdigit() and self._widen():
+                    continue  # A number can go on in the next block.
                 value, self.position = self._text[self.position : end], end
                 return value.encode("latin-1").replace(b"\n", b" ")
 

@@ -7,9 +7,10 @@ DuckDB groups those notes. The second pass, a piece's `read`, then fetches just 
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,7 +69,7 @@ class Survey:
     salt: bytes
     """Notes may be stored, and a session's id can be personal."""
 
-    @property
+    @cached_property
     def parts_path(self) -> Path:
         return self.spool / f"{self.chunk.key}.parts"
 
@@ -89,12 +90,14 @@ class Survey:
         (self.spool / f"{key}.csv").write_text("".join(notes))
         Path(file.name).replace(self.parts_path)
 
-    def fetch(self, project: Project, position: int, length: int) -> bytes:
+    def fetch(self, project: Project, extents: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+        """The part at each position and of each length."""
         if not self.parts_path.exists():  # Its notes were remembered from an earlier run.
             self.write(project)
         with self.parts_path.open("rb", buffering=0) as file:
-            file.seek(position)
-            return file.read(length)
+            for position, length in extents:
+                file.seek(position)
+                yield file.read(length)
 
     def _hash(self, text: str) -> str:
         return hashlib.blake2b(text.encode(), key=self.salt, person=b"join", digest_size=16).hexdigest()

@@ -7,6 +7,7 @@ from uaef_pipeline.adapters.chat import is_message_list, read_chat, session_in
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format, Part, chains
 from uaef_pipeline.adapters.messages import Said, is_message, read_message
+from uaef_pipeline.adapters.payloads import prompt_in
 from uaef_pipeline.adapters.values import BadRecord, Json, as_list, at
 from uaef_pipeline.model.trace import AgentTrace
 
@@ -86,7 +87,26 @@ def _batches(chunk: Any) -> Iterator[tuple[str, list[Any]]]:
 def _is_chunk(record: Any) -> bool:
     if _updates(record) == {}:  # Tokens, which the updates repeat as whole messages.
         return is_message_list(record[-1] if isinstance(record, list) else record["data"])
-    return any(messages and is_message(messages[-1]) for _, messages in _batches(record))
+    batches = [messages for _, messages in _batches(record) if messages and is_message(messages[-1])]
+    return bool(batches) and not _is_collection(record, batches)
+
+
+def _is_collection(record: Any, batches: list[list[Any]]) -> bool:
+    """`{"traces": [...]}`, and conversations by their ids, have the shape of updates by node."""
+    opened = [said for messages in batches if _asks(said := prompt_in(messages))]
+    if any(isinstance(update, list) for update in (_updates(record) or {}).values()):
+        # A node with several updates can repeat its graph's state in them, and then the messages have the same ids.
+        openings = {said[0].id or object() for said in opened}
+        return len(openings) == len(batches)
+    return len({said[0].id or object() for said in opened if _is_whole(said)}) > 1
+
+
+def _is_whole(messages: list[Said]) -> bool:
+    return _asks(messages) and messages[-1].role == "assistant"
+
+
+def _asks(messages: list[Said]) -> bool:
+    return any(said.role == "user" for said in messages[:2])
 
 
 def _runs(chunks: list[Any]) -> list[list[int]]:
@@ -95,9 +115,8 @@ def _runs(chunks: list[Any]) -> list[list[int]]:
     seen: set[str | None] = set()
     for position, chunk in enumerate(chunks):
         said = [read_message(message) for _, messages in _batches(chunk) for message in messages]
-        whole = any(one.role == "user" for one in said[:2]) and said[-1].role == "assistant"
         ids = {one.id for one in said}
-        if whole and seen and seen.isdisjoint(ids - {None}):
+        if _is_whole(said) and seen and seen.isdisjoint(ids - {None}):
             runs.append([])
             seen = set()
         seen |= ids

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -78,11 +79,14 @@ class JoinedPiece:
             listed.fromfile(file, self.count)
         numbers = iter(listed)
         for count in numbers:
-            places = [(self.surveys[next(numbers)], next(numbers), next(numbers)) for _ in range(count)]
-            parts = [from_json(survey.fetch(project, position, length)) for survey, position, length in places]
-            format_ = reader.by_name.get(parts[0][0], REJECTED)
-            for position, outcome in read_group(format_, [part[3] for part in parts]):
-                yield _placed(outcome, places[position][0].chunk.source.sha256, *parts[position][1:3])
+            places = [(next(numbers), next(numbers), next(numbers)) for _ in range(count)]
+            fetched = (
+                self.surveys[chunk].fetch(project, (place[1:] for place in own))
+                for chunk, own in groupby(places, lambda place: place[0])
+            )
+            names, lines, indexes, payloads = zip(*map(from_json, chain.from_iterable(fetched)), strict=True)
+            for first, outcome in read_group(reader.by_name.get(names[0], REJECTED), list(payloads)):
+                yield _placed(outcome, self.surveys[places[first][0]].chunk.source.sha256, lines[first], indexes[first])
 
 
 Piece = PlainPiece | JoinedPiece

@@ -26,7 +26,7 @@ from uaef_pipeline.project import Project
 if TYPE_CHECKING:
     from uaef_pipeline.adapters.mapping import MappedFormat
 
-READER_VERSION = 4
+READER_VERSION = 5
 LOOKED_FOR = (
     "chat `messages`, logged model calls, LangGraph, LangChain, Strands or Bedrock Agents output, OpenTelemetry, "
     "AgentCore, Langfuse or LangSmith spans, tau-bench results, exported traces, and a table with a question and an "
@@ -51,7 +51,7 @@ ADAPTERS: dict[str, tuple[Format, ...]] = {
     "table": (TABLE,),
     "canonical": (EXPORTED,),
 }
-_LABELS = ("case_id", "trial", "scores")
+LABELS = ("case_id", "trial", "scores")
 _WRAPPER_DEPTH = 4
 
 Found = tuple[Format, Part]
@@ -147,28 +147,30 @@ class Reader:
         groups = defaultdict[object, list[Found]](list)
         for number, (one, part) in enumerate(found):
             session = sessions.get((one.name, part.key))
-            groups[
-                number if part.key is None else (one.name, bool(session), session[1] if session else part.key)
-            ].append((one, part))
+            joint = (one.name, bool(session), session[1] if session else part.key)
+            groups[number if part.key is None else joint].append((one, part))
         for group in groups.values():
             yield from (outcome for _, outcome in read_group(group[0][0], [part.payload for _, part in group]))
 
     def _wrapped(self, record: Json, place: str, depth: int) -> list[Found] | None:
         found = self._inside(record, place, depth)
-        is_labelled = any(record.get(label) is not None for label in _LABELS)
+        is_labelled = any(record.get(label) is not None for label in LABELS)
         return [(self._labelled, Part(record))] if found and is_labelled else found
 
     def _inside(self, wrapper: Json, place: str, depth: int) -> list[Found] | None:
-        """The first field that holds something known, or all that hold spans, since log events can be kept apart."""
+        """The fields that hold spans, or else those in the format of the first that holds something known."""
         held = []
-        for value in map(decoded, wrapper.values()):
+        for name, value in zip(wrapper, map(decoded, wrapper.values()), strict=True):
             # Messages, or a row, under an unknown name are rarely the whole story; that takes a mapping.
             if chat.is_message_list(value) or self.format_of(value) in (chat.MESSAGES, TABLE):
                 continue
-            if (found := self.parts(value, place, depth + 1)) is not None:
+            if (found := self.parts(value, f"{place}.{name}", depth + 1)) is not None:
                 held.append(found)
-        with_spans = [found for found in held if any(one is SPANS for one, _ in found)]
-        return [part for found in with_spans for part in found] or (held[0] if held else None)
+        if not held:
+            return None
+        formats = [one for found in held for one, _ in found if one is not REJECTED]
+        wanted = SPANS if SPANS in formats else next(iter(formats), REJECTED)
+        return [part for found in held if any(one is wanted for one, _ in found) for part in found]
 
     def _read_labelled(self, record: Json) -> AgentTrace:
         """A wrapper such as `{"case_id": "c1", "spans": [...]}` speaks of the one conversation inside it."""

@@ -62,7 +62,7 @@ def split_sources(
             if source.sha256 in known:
                 chunks, is_scattered = [Chunk(source, source.size)], True
             else:
-                chunks, records = chunks_of(source, project, spool)
+                chunks, records = chunks_of(source, project, reader, spool)
                 is_scattered = _is_scattered(source, records, reader)
             every += chunks
             if is_scattered:

@@ -1,5 +1,7 @@
 """Result files of tau-bench and tau2-bench, with their rewards and expected actions."""
 
+from collections.abc import Iterable, Iterator
+
 from uaef_pipeline.adapters.chat import read_scores
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format, Part
@@ -29,19 +31,21 @@ def _read_tau_bench(record: Json) -> AgentTrace:
     )
 
 
-def _simulations(results: Json) -> list[Part]:
-    """Each simulation of a result file, with its task and what the file says of the agent."""
+def single_results(results: Json, simulations: Iterable[Json]) -> Iterator[Json]:
+    """For each simulation, a result file that holds it alone, with its task and what is said of the agent."""
     tasks = {as_id(task.get("id")): task for task in results.get("tasks") or []}
     info = {name: at(results, "info", name) for name in ("agent_info", "environment_info")}
-    return [
-        Part({"simulation": one, "task": tasks.get(as_id(at(one, "task_id"))), "info": info}, number=number)
-        for number, one in enumerate(results["simulations"], 1)
-    ]
+    for one in simulations:
+        yield {"info": info, "tasks": [tasks.get(as_id(at(one, "task_id")), {})], "simulations": [one]}
+
+
+def _simulations(results: Json) -> list[Part]:
+    return [Part(one, number=number) for number, one in enumerate(single_results(results, results["simulations"]), 1)]
 
 
 def _read_tau2(record: Json) -> AgentTrace:
     """The simulated user has calls, usage and expected actions of its own. None of them is the agent's."""
-    simulation, info = record["simulation"], record.get("info")
+    (simulation,), (task,), info = record["simulations"], record["tasks"], record["info"]
     conversation, asked_at = Conversation(), None
     for message in simulation.get("messages") or []:
         moment = as_seconds(message.get("timestamp"))
@@ -59,7 +63,7 @@ def _read_tau2(record: Json) -> AgentTrace:
             elif asked_at and moment and moment >= asked_at:
                 conversation.turn.latency_ms = round((moment - asked_at) * 1000, 3)
     case_id, ending = as_id(simulation.get("task_id")), simulation.get("termination_reason")
-    actions = at(record, "task", "evaluation_criteria", "actions")
+    actions = at(task, "evaluation_criteria", "actions")
     expected = actions and [
         _expected(one["name"], one.get("arguments"), one.get("compare_args"))
         for one in actions

@@ -33,7 +33,8 @@ def _holds_spans(record: Any) -> bool:
 def _parts(record: Json) -> Iterator[Part]:
     fragments = next(fragments for recognises, fragments in _ENVELOPES if recognises(record))
     for fragment in fragments(record):
-        yield Part(fragment, fragment["trace"], otel.session_of(fragment.get("attributes", {})))
+        session = fragment["session"] = otel.session_of(fragment.get("attributes", {}))
+        yield Part(fragment, fragment["trace"], session)
 
 
 SPANS = Format("spans", _holds_spans, read_spans, _parts, is_fragment=True)

@@ -10,8 +10,9 @@ from typing import Any, TypedDict
 
 from uaef_pipeline.adapters.values import Json, as_id, as_list, as_object, as_seconds, as_text, at, decoded, first
 
-_BATCHES = ("resourceSpans", "resource_spans", "batches", "resourceLogs")
-_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
+BATCHES = ("resourceSpans", "resource_spans", "batches", "resourceLogs")
+SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
+SPAN_LISTS = ("spans", "logRecords")
 _SESSION_KEYS = (
     "session.id",
     "langfuse.session.id",
@@ -19,6 +20,8 @@ _SESSION_KEYS = (
     "gen_ai.session.id",
     "ai.telemetry.metadata.sessionId",
 )
+_STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp")
+_ENDS = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
 _METADATA_PREFIXES = ("langfuse.observation.metadata.", "langfuse.trace.metadata.", "traceloop.association.properties.")
 
 
@@ -33,14 +36,15 @@ class Fragment(TypedDict, total=False):
     error: str | None
     attributes: Json
     events: list[tuple[str, Any]]
+    session: tuple[int, str] | None
     logged_at: float
     """Set for a log event, which adds text to a span and is none itself."""
 
 
 def is_batch(record: Json) -> bool:
-    batches = first(record, *_BATCHES)
+    batches = first(record, *BATCHES)
     return isinstance(batches, list) and all(
-        isinstance(one, dict) and first(one, *_SCOPES, "resource") for one in batches
+        isinstance(one, dict) and first(one, *SCOPES, "resource") for one in batches
     )
 
 
@@ -51,13 +55,14 @@ def is_span(record: Json) -> bool:
 
 
 def batch_fragments(record: Json) -> Iterator[Fragment]:
-    for batch in first(record, *_BATCHES):
-        for scope in first(batch, *_SCOPES) or []:
-            for span in first(scope, "spans", "logRecords") or []:
-                yield from span_fragments({"resource": batch.get("resource"), **span})
+    for batch in first(record, *BATCHES):
+        shared = _inherited(batch)
+        for scope in first(batch, *SCOPES) or []:
+            for span in first(scope, *SPAN_LISTS) or []:
+                yield from span_fragments(span, shared)
 
 
-def span_fragments(record: Json) -> Iterator[Fragment]:
+def span_fragments(record: Json, shared: Json | None = None) -> Iterator[Fragment]:
     trace, span = _hex(_own(record, "traceId", "trace_id")), _hex(_own(record, "spanId", "span_id"))
     if not trace or not span:
         return  # An application's log line outside any trace.
@@ -65,10 +70,9 @@ def span_fragments(record: Json) -> Iterator[Fragment]:
     if "body" in record and not first(record, "startTimeUnixNano", "start_time"):
         yield from _log_fragment(record, trace, span, attributes)
         return
-    shared = _attributes(at(record, "resource", "attributes"))
-    attributes = {key: shared[key] for key in (*_SESSION_KEYS, "case_id", "trial") if key in shared} | attributes
+    attributes = (_inherited(record) if shared is None else shared) | attributes
     events = [_event(event) for event in first(record, "events", "span_events") or []]
-    start, end = (_time(record, edge) for edge in ("start", "end"))
+    start, end = as_seconds(first(record, *_STARTS)), as_seconds(first(record, *_ENDS))
     if end is None and start and isinstance(record.get("duration"), int | float):
         end = start + record["duration"] / 1e6  # JavaScript's console exporter counts microseconds.
     parent = first(record, "parentSpanId", "parent_span_id", "parent_id", "parentId")
@@ -92,10 +96,10 @@ def metadata_value(attributes: Json, name: str) -> Any:
         if prefix + name in attributes:
             return decoded(attributes[prefix + name])
     for holder in ("metadata", "langfuse.observation.metadata"):
-        if isinstance(attributes.get(holder), str):
-            attributes[holder] = as_object(attributes[holder])
-        if (value := at(attributes, holder, name)) is not None:
-            return value
+        if holder in attributes:
+            metadata = attributes[holder] = as_object(attributes[holder])  # Parsed once for all the names asked of it.
+            if (value := metadata.get(name)) is not None:
+                return value
     return None
 
 
@@ -107,6 +111,12 @@ def session_of(attributes: Json) -> tuple[int, str] | None:
     candidates = [metadata_value(attributes, name) for name in ("session_id", "thread_id", "conversation_id")]
     candidates += [attributes.get("gcp.vertex.agent.session_id"), attributes.get("gen_ai.conversation.id")]
     return next(((rank, found) for rank, one in enumerate(candidates, 1) if (found := as_id(one))), None)
+
+
+def _inherited(record: Json) -> Json:
+    """What a resource's attributes say of all its spans."""
+    stated = _attributes(at(record, "resource", "attributes"))
+    return {key: stated[key] for key in (*_SESSION_KEYS, "case_id", "trial") if key in stated}
 
 
 def _log_fragment(record: Json, trace: str, span: str, attributes: Json) -> Iterator[Fragment]:
@@ -123,11 +133,13 @@ def _log_fragment(record: Json, trace: str, span: str, attributes: Json) -> Iter
 
 
 def _own(record: Json, *names: str) -> Any:
+    """One of a span's ids, which some exporters keep in its context. JavaScript's calls the span's own just `id`."""
+    if found := first(record, *names):
+        return found
     context = first(record, "context", "spanContext")
-    found = first(record, *names) or (first(context, *names) if isinstance(context, dict) else None)
-    return found or (
-        record.get("id") if "spanId" in names and "attributes" in record and "duration" in record else None
-    )
+    if isinstance(context, dict) and (found := first(context, *names)):
+        return found
+    return record.get("id") if "spanId" in names and "attributes" in record and "duration" in record else None
 
 
 def _hex(value: Any) -> str | None:
@@ -137,11 +149,6 @@ def _hex(value: Any) -> str | None:
         text = base64.b64decode(text).hex()
     text = text.lower().removeprefix("0x")
     return text if text.strip("0") else None
-
-
-def _time(record: Json, edge: str) -> float | None:
-    names = (f"{edge}TimeUnixNano", f"{edge}_time_unix_nano", f"{edge}_time", f"{edge}Time")
-    return as_seconds(first(record, *names) or (record.get("timestamp") if edge == "start" else None))
 
 
 def _event(event: Json) -> tuple[str, Any]:

@@ -1,5 +1,6 @@
 """What a span means, under the conventions of GenAI, OpenInference, OpenLLMetry, Langfuse, ADK and Vercel's AI SDK."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -23,7 +24,13 @@ _LABELS: dict[Kind, str] = {
     "aside": "embedding embeddings evaluator guardrail reranker agent_handoff",
 }
 _KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels.split()}
-_KIND_KEYS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type")
+_KIND_KEYS = (
+    "gen_ai.operation.name",
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "llm.request.type",
+    "langfuse.observation.type",
+)
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _INPUTS = (
     *("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "ai.toolCall.args", "tool_arguments"),
@@ -56,7 +63,7 @@ class Span:
     @cached_property
     def kind(self) -> Kind:
         attributes = self.attributes
-        labels = [str(attributes.get(key)).lower() for key in (*_KIND_KEYS, "langfuse.observation.type")]
+        labels = [str(attributes[key]).lower() for key in _KIND_KEYS if key in attributes]
         kind = next((_KINDS[label] for label in labels if label in _KINDS), None)
         if first(attributes, *_TOOL_NAMES) and kind != "model":
             return "aside" if self.tool_name.startswith("(") else "tool"  # ADK sums up parallel calls as "(merged)".
@@ -74,6 +81,16 @@ class Span:
     @cached_property
     def output(self) -> Any:
         return self._first_filled(_OUTPUTS)
+
+    @cached_property
+    def request(self) -> Any:
+        """The input, parsed."""
+        return decoded(self.input)
+
+    @cached_property
+    def response(self) -> Any:
+        """The output, parsed."""
+        return decoded(self.output)
 
     def _first_filled(self, keys: tuple[str, ...]) -> Any:
         """ADK writes `{}` into the fields that do not apply."""
@@ -103,7 +120,7 @@ class Span:
 
     @cached_property
     def prompt(self) -> list[Said]:
-        sent = decoded(self.input)
+        sent = self.request
         return (
             prompt_in([one for one in sent if not _is_declaration(one)] if isinstance(sent, list) else sent)
             or prompt_in(self.attributes.get(PROMPT))
@@ -114,53 +131,55 @@ class Span:
     def reply(self) -> list[Said] | None:
         """None when the span does not hold what the model said."""
         attributes, output = self.attributes, self.output
-        places = (
-            output,
-            attributes.get(REPLY),
-            indexed_messages(attributes, "llm.output_messages.", "gen_ai.completion."),
-        )
-        replies = [found for place in places if (found := reply_in(place))]
-        if said := next((one for one in replies if any(part.text or part.calls for part in one)), None):
-            return said
+        replies = []
+        for said in filter(None, map(reply_in, self._reply_places())):
+            if any(part.text or part.calls for part in said):
+                return said
+            replies.append(said)
         calls = reply_in(attributes.get("ai.response.toolCalls"))
         if output is not None and not replies and not self.error:
             return [Said("assistant", _plain(output) or ""), *calls]
         return calls or next(iter(replies), None)
 
+    def _reply_places(self) -> Iterator[Any]:
+        yield self.response
+        yield self.attributes.get(REPLY)
+        yield indexed_messages(self.attributes, "llm.output_messages.", "gen_ai.completion.")
+
     @property
     def question(self) -> str | None:
         if self.kind == "model":
-            return last_question(self.prompt) or question_in(self.input)
-        return question_in(self.input) or last_question(prompt_in(self.attributes.get(PROMPT)))
+            return last_question(self.prompt) or question_in(self.request)
+        return question_in(self.request) or last_question(prompt_in(self.attributes.get(PROMPT)))
 
     @property
     def answer(self) -> str | None:
-        return answer_in(self.output) or answer_in(self.attributes.get(REPLY))
+        return answer_in(self.response) or answer_in(self.attributes.get(REPLY))
 
     @property
     def system_prompt(self) -> str | None:
-        request = as_object(self.input)
+        request = as_object(self.request)
         stated = first(self.attributes, "gen_ai.system_instructions") or first(request, "system", "instructions")
-        stated = stated or at(request, "config", "system_instruction") or as_object(self.output).get("instructions")
+        stated = stated or at(request, "config", "system_instruction") or at(self.response, "instructions")
         return next((said.text for said in self.prompt if said.role == "system"), None) or content_text(decoded(stated))
 
-    @property
+    @cached_property
     def usage(self) -> Usage | None:
         model = first(self.attributes, *_MODELS, "ai.model.id") or metadata_value(self.attributes, "ls_model_name")
-        return span_usage(self.attributes, as_text(model), self.output, self.reply or [])
+        return span_usage(self.attributes, as_text(model), self.response, self.reply or [])
 
     def declared_tools(self, agent: str | None) -> list[DeclaredTool]:
         attributes = self.attributes
         listed = first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools", "ai.prompt.tools")
         if not listed and self.kind == "model":
-            request = decoded(self.input)
+            request = self.request
             listed = (
                 [at(one, "tool", "json_schema") for one in indexed(attributes, "llm.tools.")]
                 or indexed(attributes, "llm.request.functions.")
                 or as_object(attributes.get("llm.invocation_parameters")).get("tools")
                 or at(request, "tools")
                 or at(request, "config", "tools")
-                or as_object(self.output).get("tools")
+                or at(self.response, "tools")
                 or metadata_value(attributes, "tools")
                 # Langfuse's LangChain callback appends them to the prompt.
                 or [one["content"] for one in as_list(request) if _is_declaration(one)]

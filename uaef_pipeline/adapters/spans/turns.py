@@ -1,14 +1,15 @@
 """The one builder of turns from span trees. A trace is a turn, and the traces of a session are a conversation."""
 
 from collections import defaultdict
-from dataclasses import replace
 from itertools import takewhile
+
+from msgspec.structs import replace
 
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.handoffs import TRANSFER
 from uaef_pipeline.adapters.messages import Result, Said
 from uaef_pipeline.adapters.payloads import bare_question, last_question, prompt_in, reply_in
-from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value, session_of
+from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value
 from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.spans.tree import Act, acts_of
 from uaef_pipeline.adapters.values import BadRecord, as_id, as_moment, first
@@ -34,7 +35,7 @@ def read_spans(fragments: list[Fragment]) -> AgentTrace | None:
     if not used:
         return None
     attributes = [act.span.attributes for _, acts in sorted(trees) for act in acts]
-    sessions = [found for fragment in fragments if (found := session_of(fragment.get("attributes", {})))]
+    sessions = [found for fragment in fragments if (found := fragment["session"])]
     session = min(sessions)[1] if sessions else None
     labels = {
         name: next(filter(None, (as_id(_label(one, name)) for one in attributes)), None)

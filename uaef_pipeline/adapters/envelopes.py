@@ -1,0 +1,103 @@
+"""Takes apart a file that is one envelope around many records: tau2-bench results, OTLP, or `{"data": [...]}`.
+
+Such a file then needs no more memory than JSON Lines, and keeps its whole records if it is cut off.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from pydantic_core import from_json, to_json
+
+from uaef_pipeline.adapters.framing import CUT, JsonWindow
+from uaef_pipeline.adapters.reader import LABELS, Reader
+from uaef_pipeline.adapters.spans.formats import SPANS
+from uaef_pipeline.adapters.spans.otel import BATCHES, SCOPES, SPAN_LISTS
+from uaef_pipeline.adapters.tau_bench import TAU2_BENCH, single_results
+from uaef_pipeline.adapters.values import Json
+
+
+class NoEnvelope(Exception):
+    """The file's records cannot be read apart. This can show at its very end, so drop the lines given so far."""
+
+
+def envelope_lines(blocks: Iterable[bytes], reader: Reader) -> Iterator[bytes]:
+    """One line for each record in the envelope, with as much of the envelope as that record needs."""
+    window, count = JsonWindow(blocks), 0
+    try:
+        for record in _records(window, reader):
+            count += 1
+            yield record + b"\n"
+    except EOFError:
+        yield CUT + b"\n"
+    except (ValueError, TypeError, AttributeError):  # Read as a whole, it is rejected with the cause.
+        raise NoEnvelope from None
+    else:
+        if window.skip_gap():
+            raise NoEnvelope
+    if not count:
+        raise NoEnvelope
+
+
+def _records(window: JsonWindow, reader: Reader) -> Iterator[bytes]:
+    beside: Json = {}
+    sample: Json = {}
+    for name in window.names():
+        if window.skip_gap() != "[":
+            beside[name] = from_json(window.take_whole())
+        elif not sample and name in BATCHES and reader.format_of({name: []}) is SPANS:
+            sample = {name: []}
+            for _ in window.items():
+                yield from _spans_of_resource(window)
+        elif not sample and name == "simulations" and {"info", "tasks"} <= beside.keys():
+            sample = {name: []}
+            if reader.format_of(beside | sample) is not TAU2_BENCH:
+                raise NoEnvelope
+            yield from map(to_json, single_results(beside, map(from_json, _values(window))))
+        else:
+            values = _values(window)
+            opening = list(islice(values, 1))
+            listed = {name: [from_json(value) for value in opening]}
+            if not sample and _is_wrapper(beside | listed, listed, reader):
+                sample = listed
+                yield from chain(opening, values)
+            else:
+                beside[name] = [from_json(value) for value in chain(opening, values)]
+    # Fields after the list can still change what it means.
+    if reader.format_of(beside | sample) is not reader.format_of(sample) or _speaks(beside, reader):
+        raise NoEnvelope
+
+
+def _is_wrapper(envelope: Json, listed: Json, reader: Reader) -> bool:
+    return reader.format_of(envelope) is None and bool(reader.parts(listed))
+
+
+def _speaks(fields: Json, reader: Reader) -> bool:
+    """Whether the fields hold records too, or say something of the one conversation beside them."""
+    return any(fields.get(label) is not None for label in LABELS) or reader.parts(fields) is not None
+
+
+def _spans_of_resource(window: JsonWindow) -> Iterator[bytes]:
+    resource, has_spans = b"null", False
+    for name in window.names():
+        if name in SCOPES:
+            has_spans = True
+            for span in (span for _ in window.items() for span in _spans_of_scope(window)):
+                yield b'{"resourceSpans":[{"resource":%b,"scopeSpans":[{"spans":[%b]}]}]}' % (resource, span)
+        elif name != "resource":
+            window.take_whole()
+        elif has_spans:
+            raise NoEnvelope
+        else:
+            resource = window.take_whole()
+
+
+def _spans_of_scope(window: JsonWindow) -> Iterator[bytes]:
+    for name in window.names():
+        if name in SPAN_LISTS:
+            yield from _values(window)
+        else:
+            window.take_whole()
+
+
+def _values(window: JsonWindow) -> Iterator[bytes]:
+    return (window.take_whole() for _ in window.items())
