@@ -2,13 +2,14 @@ import json
 
 from tests.support.refunds import refund, refund_dataset, refund_runs, refund_traces
 from tests.support.traces import call, chat
+from uaef_pipeline import failure_patterns
 from uaef_pipeline.analysis import patterns
-from uaef_pipeline.analysis.patterns import failure_patterns
+from uaef_pipeline.stages import ingest
 
 
 def texts(workspace, before, after, dataset=None):
     runs = workspace.publish("v1", before, dataset), workspace.publish("v2", after, dataset)
-    return [pattern.text for pattern in failure_patterns(workspace.project.store, *runs)]
+    return [pattern.text for pattern in failure_patterns(*(run.run_id for run in runs))]
 
 
 def cases(calls_of, count=20, **fields):
@@ -17,10 +18,10 @@ def cases(calls_of, count=20, **fields):
 
 def test_a_wrong_argument_is_named_with_its_cases(workspace):
     baseline, candidate = refund_runs(workspace)
-    [pattern] = failure_patterns(workspace.project.store, baseline, candidate)
+    [pattern] = failure_patterns(baseline.run_id, candidate.run_id)
     assert pattern.text == "issue_refund is given a wrong amount in 8 of 20 cases."
     assert (pattern.cases, pattern.example) == ([f"c{n}" for n in range(8)], "99, expected 10")
-    assert failure_patterns(workspace.project.store, candidate, baseline) == []
+    assert failure_patterns(candidate.run_id, baseline.run_id) == []
 
 
 def test_the_widest_pattern_comes_first(workspace):
@@ -58,8 +59,8 @@ def test_more_trials_alone_make_no_pattern(workspace):
 
 def test_a_corrected_dataset_makes_no_pattern(workspace):
     baseline = workspace.publish("v1", refund_traces(), refund_dataset(workspace))
-    candidate = workspace.publish("v2", refund_traces(), refund_dataset(workspace, amount=11))
-    assert failure_patterns(workspace.project.store, baseline, candidate) == []
+    candidate = workspace.publish("v2", refund_traces(latency_ms=1), refund_dataset(workspace, amount=11))
+    assert failure_patterns(baseline.run_id, candidate.run_id) == []
 
 
 def test_without_expected_calls_the_baseline_is_the_reference(workspace):
@@ -94,6 +95,18 @@ def test_live_traffic_is_compared_by_rates(workspace):
     after = [chat(f"Tuesday {n}", calls=[call("escalate")] * (n < 15)) for n in range(30)]
     assert texts(workspace, before, after) == [
         "A call to escalate is newly added in 15 of 30 conversations, against 2 of 40 in the baseline."
+    ]
+
+
+def test_traces_that_both_runs_hold_count_as_examined_without_being_read(workspace, monkeypatch):
+    monkeypatch.setattr(patterns, "MOST_TRACES", 8)
+    monkeypatch.setattr(ingest, "_PACK_BYTES", 1)
+    dataset = refund_dataset(workspace)
+    for version, wrong in (("v1", ()), ("v2", range(8))):
+        workspace.traces(f"{version}/a.jsonl", refund_traces(wrong=wrong)[:8])
+        workspace.traces(f"{version}/b.jsonl", refund_traces()[8:])
+    assert texts(workspace, workspace.root / "v1", workspace.root / "v2", dataset) == [
+        "issue_refund is given a wrong amount in 8 of 20 cases."
     ]
 
 

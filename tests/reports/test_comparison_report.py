@@ -5,6 +5,7 @@ import pytest
 from tests.support.refunds import refund_runs
 from tests.support.traces import chat, rewarded
 from uaef_pipeline.analysis import wording
+from uaef_pipeline.analysis.run_pair import RunPair
 from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.reports.agent_changes import Difference, DiffLine, text_diff
 from uaef_pipeline.reports.comparison_view import comparison_view
@@ -13,7 +14,8 @@ from uaef_pipeline.stages.report import store_comparison_report
 
 
 def view_of(workspace, *runs):
-    return comparison_view(workspace.project.store, compare_runs(*runs).comparisons[0])
+    [comparison] = compare_runs(*runs).comparisons
+    return comparison_view(RunPair.open(workspace.project.store, comparison.baseline, comparison.candidate), comparison)
 
 
 def test_the_report_leads_with_the_outcome_and_shows_the_wrong_argument(workspace):
@@ -28,11 +30,11 @@ def test_the_report_leads_with_the_outcome_and_shows_the_wrong_argument(workspac
 
 
 def test_stored_patterns_give_the_same_page_without_being_found_again(workspace, monkeypatch):
-    [comparison] = compare_runs(*refund_runs(workspace)).comparisons
-    fresh = comparison_page(workspace.project.store, [comparison])
-    location = store_comparison_report(workspace.project, comparison)
-    monkeypatch.delattr("uaef_pipeline.analysis.pattern_records.patterns_between")
-    assert comparison_page(workspace.project.store, [comparison]) == fresh == Path(location).read_text(encoding="utf-8")
+    runs = refund_runs(workspace)
+    fresh = view_of(workspace, *runs)
+    stored = Path(store_comparison_report(workspace.project, fresh.comparison)).read_text(encoding="utf-8")
+    monkeypatch.delattr("uaef_pipeline.analysis.pattern_records.find_patterns")
+    assert comparison_page([view_of(workspace, *runs)]) == comparison_page([fresh]) == stored
 
 
 def test_the_best_trial_before_stands_beside_the_worst_after(workspace):
@@ -85,14 +87,14 @@ def test_unpaired_runs_show_the_worst_conversations(workspace):
     ]
     view = view_of(workspace, *runs)
     assert (view.broken, [one.trace.question for one in view.worst]) == ([], ["tuesday 0", "tuesday 1"])
-    assert "Worst conversations of tuesday" in comparison_page(workspace.project.store, [view.comparison])
+    assert "Worst conversations of tuesday" in comparison_page([view])
 
 
 def test_runs_that_share_nothing_and_several_candidates_still_render(workspace):
     baseline = workspace.publish("v1", rewarded([0, 0]))
     strangers = workspace.publish("v2", [chat("Other", case_id="other")])
     better = workspace.publish("v3", rewarded([1, 1]))
-    page = comparison_page(workspace.project.store, compare_runs(baseline, strangers, better).comparisons)
+    page = comparison_page([view_of(workspace, baseline, candidate) for candidate in (strangers, better)])
     assert page.count("<h1>") == 2
     assert "not comparable" in page
 

@@ -53,7 +53,8 @@ def _against(expected: list[ExpectedCall], calls: list[LinedCall], ignored: Coll
     reached = -1
     # An exact call outweighs any number of near misses, as in `tool_call_recall`.
     pairs = best_pairs(expected, made, worth=lambda share: (share == 1) + share * 1e-6)
-    for order, (wanted, call, share) in enumerate(pairs, 1):
+    for order, pair in enumerate(pairs, 1):
+        wanted, call, share = pair.expected, pair.made, pair.similarity
         if call is None:
             placed[reached, order] = LinedCall("missing", wanted.name, wanted, None)
             continue

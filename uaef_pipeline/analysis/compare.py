@@ -1,6 +1,8 @@
 """Compares a candidate run with its baseline, metric by metric."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -40,7 +42,7 @@ def compare(
     for name, spec in specs.items():
         gates = name in gating
         if name in trials:
-            names = pairing.names(np.flatnonzero(paired[name].compared)) if pairing.paired else None
+            names = pairing.names(paired[name].compared) if pairing.paired else None
             metrics[name] = judge_change(
                 spec, trials[name], tests[name], settings.compare, gating=gates, case_names=names
             )
@@ -51,7 +53,7 @@ def compare(
             )
 
     def cases(flags: Iterable[Flags]) -> list[str]:
-        return pairing.names(np.flatnonzero(np.any([np.zeros_like(pairing.in_candidate), *flags], axis=0)))
+        return pairing.names(reduce(or_, flags, np.zeros_like(pairing.in_candidate)))
 
     absent = [one.in_baseline & ~pairing.in_candidate for one in paired.values()]
     regressions: dict[str, list[str]] = {}

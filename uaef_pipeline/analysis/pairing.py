@@ -9,10 +9,16 @@ import pyarrow.compute as pc
 
 from uaef_pipeline.analysis.arrays import Flags, Floats, Integers
 from uaef_pipeline.analysis.permutation import Trials
+from uaef_pipeline.model.run import Run
 from uaef_pipeline.store.contents import RunContents
 
-# Runs with no case ids still pair by question when they share at least this much of the smaller one.
 _SHARED_QUESTIONS = 0.5
+
+
+def can_pair(runs: Sequence[Run], shared_cases: int, fewest_cases: int) -> bool:
+    """Two runs with no case ids still pair by question when they share enough of the smaller one's."""
+    by_question = len(runs) == 2 and shared_cases >= _SHARED_QUESTIONS * fewest_cases
+    return by_question or any(run.has_case_ids for run in runs)
 
 
 @dataclass(frozen=True)
@@ -36,30 +42,30 @@ class Pairing:
         run_numbers = np.repeat(np.arange(len(tables)), [table.num_rows for table in tables])
         traces = pa.concat_tables(tables).append_column("run", pa.array(run_numbers))
         # A fixed order keeps the seeded test independent of how the traces were sharded.
-        self._order = pc.sort_indices(traces, [(name, "ascending") for name in ("case_id", "run", "trace_id")])
+        keys = [(name, "ascending") for name in ("case_id", "run", "trace_id")]
+        self._order: Integers = pc.sort_indices(traces, keys).to_numpy().astype(np.int64)
         encoded = pc.dictionary_encode(traces["case_id"].take(self._order).combine_chunks())
-        self._names = encoded.dictionary
+        self._names = encoded.dictionary.to_numpy(zero_copy_only=False)
         self._cases: Integers = encoded.indices.to_numpy().astype(np.int64)
-        self._run_numbers: Integers = run_numbers[self._order.to_numpy()]
+        self._run_numbers: Integers = run_numbers[self._order]
         self._is_candidate: Flags = self._run_numbers == len(baselines)
         before, self.in_candidate = self._cases_with(~self._is_candidate), self._cases_with(self._is_candidate)
-        few_shared = (before & self.in_candidate).sum() < _SHARED_QUESTIONS * min(before.sum(), self.in_candidate.sum())
-        is_live = not any(one.run.has_case_ids for one in self._runs)
-        self.paired = not (is_live and (few_shared or len(baselines) > 1))
+        shared, fewest = int((before & self.in_candidate).sum()), int(min(before.sum(), self.in_candidate.sum()))
+        self.paired = can_pair([one.run for one in self._runs], shared, fewest)
 
-    def names(self, cases: Integers) -> list[str]:
-        return list(self._names.take(cases).to_pylist())
+    def names(self, cases: Flags) -> list[str]:
+        return list(self._names[cases].tolist())
 
     def metric(self, name: str, column: str) -> PairedMetric:
         """`column` is `score` or `value`. Only baseline runs that scored the metric as the candidate did take part."""
-        rows = pa.concat_tables(self._rows(one, name, column) for one in self._runs).take(self._order)
-        values = rows[column].to_numpy()
+        rows = pa.concat_tables(self._rows(one, name, column) for one in self._runs)
+        values = rows[column].to_numpy()[self._order]
         scored = ~np.isnan(values)
         before, after = self._cases_with(scored & ~self._is_candidate), self._cases_with(scored & self._is_candidate)
         nothing = np.zeros_like(before)
         if not self.paired:
             return PairedMetric(self._unpaired(values, scored), nothing, nothing, nothing, nothing, nothing)
-        failed = self._cases_with(pc.equal(rows["status"], "error").to_numpy() & self._is_candidate)
+        failed = self._cases_with(pc.equal(rows["status"], "error").to_numpy()[self._order] & self._is_candidate)
         changed = before & after & self._expectations_differ(rows["expectation"])
         compared = before & after & ~changed
         ids = np.flatnonzero(scored & compared[self._cases])
@@ -80,10 +86,11 @@ class Pairing:
         return np.bincount(self._cases[traces], minlength=len(self._names)) > 0
 
     def _expectations_differ(self, digests: pa.ChunkedArray) -> Flags:
-        codes = pc.fill_null(pc.dictionary_encode(digests.combine_chunks()).indices, -1).to_numpy()
-        sides = np.full((2, len(self._names)), -1)
-        np.maximum.at(sides, (self._is_candidate.astype(np.int64), self._cases), codes)
-        return np.asarray((sides >= 0).all(axis=0) & (sides[0] != sides[1]))
+        codes = pc.dictionary_encode(digests.combine_chunks()).indices.fill_null(-1).to_numpy()[self._order]
+        before, after = np.full((2, len(self._names)), -1, codes.dtype)
+        for side, traces in ((before, ~self._is_candidate), (after, self._is_candidate)):
+            np.maximum.at(side, self._cases[traces], codes[traces])
+        return np.asarray((before >= 0) & (after >= 0) & (before != after))
 
     def _unpaired(self, values: Floats, scored: Flags) -> Trials | None:
         """One group, in which each run's cases are the things exchanged."""

@@ -8,20 +8,17 @@ from zlib import crc32
 
 import numpy as np
 
-from uaef_pipeline.analysis.arrays import Floats, Integers
-from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.call_lineup import Fault, FaultKind, faults_in, line_up
 from uaef_pipeline.analysis.chance import Tally, beyond_chance, weigh
+from uaef_pipeline.analysis.run_pair import RunPair
 from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.metrics.comparable import comparable_value
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.case import Case
-from uaef_pipeline.model.run import Run
-from uaef_pipeline.store.store import Store
 
 MOST_TRACES = 2000
-"""Of each run, so that the time taken does not grow with its size."""
+"""Of each run, however large it is."""
 _MOST_TRIALS = 20
 _ALPHA = 0.05
 _EXAMPLE_LENGTH = 200
@@ -48,7 +45,7 @@ class FailurePattern(Model):
     fixed: int
     """Cases where it is the other way round."""
     examined: int
-    """The cases that were read: all that the runs share, unless they are large."""
+    """All the cases that the runs share, unless they are large."""
     example: str | None
     """From the first case: the wrong and the expected value, or the tool's error."""
     p_value: float
@@ -88,22 +85,17 @@ class _Sightings:
     """The cases' worth of conversations that have the fault, beyond the baseline's."""
 
 
-def failure_patterns(store: Store, baseline: Run, candidate: Run) -> list[FailurePattern]:
+def find_patterns(runs: RunPair) -> list[FailurePattern]:
     """The widest first. An unchanged agent yields any pattern at most 5% of the time."""
-    return patterns_between(RunReader(store, baseline), RunReader(store, candidate))
-
-
-def patterns_between(baseline: RunReader, candidate: RunReader) -> list[FailurePattern]:
-    changes = score_changes(baseline, candidate)
-    ignored = baseline.ignored_tools | candidate.ignored_tools
-    named = baseline.run.has_case_ids or candidate.run.has_case_ids
-    if named or 2 * len(changes) >= min(len(baseline.case_ids), len(candidate.case_ids)):
-        groups = _paired_groups(baseline, candidate, changes, ignored)
-        scope = _Scope(len(groups), len(changes), paired=True)
+    ignored = runs.baseline.ignored_tools | runs.candidate.ignored_tools
+    if runs.is_paired:
+        changes = _cases_to_read(runs)
+        groups = _paired_groups(runs, changes, ignored)
+        scope = _Scope(len(groups) + int(runs.same_traces.sum()), int(runs.shared.sum()), paired=True)
         sightings = _sightings(groups) | _changed_arguments(groups, changes)
     else:
-        group = _Group(_live_sample(baseline, ignored), _live_sample(candidate, ignored))
-        scope = _Scope(len(group.candidate), candidate.run.counts.traces, paired=False)
+        group = _Group(_live_sample(runs.baseline, ignored), _live_sample(runs.candidate, ignored))
+        scope = _Scope(len(group.candidate), runs.candidate.run.counts.traces, paired=False)
         sightings = _sightings([group])
     evidence = {fault: weigh(seen.tallies) for fault, seen in sightings.items()}
     found = [fault for fault in beyond_chance(evidence, _ALPHA) if sightings[fault].excess > 0]
@@ -112,37 +104,18 @@ def patterns_between(baseline: RunReader, candidate: RunReader) -> list[FailureP
     return [_pattern(fault, sightings[fault], evidence[fault].p_value, scope) for fault in found]
 
 
-def score_changes(baseline: RunReader, candidate: RunReader) -> dict[str, float]:
-    """For each case of both runs, the change in its quality scores, summed over the metrics that scored it twice."""
-    shared, changes, _ = case_changes(baseline, candidate)
-    return dict(zip(map(candidate.case_ids.__getitem__, shared.tolist()), changes.tolist(), strict=True))
+def _cases_to_read(runs: RunPair) -> dict[str, float]:
+    """With their changes. Those that moved come first, either way: favouring the worse would make patterns of noise."""
+    numbers = np.flatnonzero(runs.shared & ~runs.same_traces)
+    case_ids, changes = runs.candidate.cases_named(numbers), runs.changes[numbers]
+    shuffle = [crc32(case_id.encode()) for case_id in case_ids]
+    return {case_ids[one]: float(changes[one]) for one in np.lexsort((shuffle, changes == 0))[:MOST_TRACES]}
 
 
-def case_changes(baseline: RunReader, candidate: RunReader) -> tuple[Integers, Floats, Floats]:
-    """The same as arrays: the candidate's numbers for those cases, their sums, and how many metrics each sum has."""
-    earlier = {case_id: number for number, case_id in enumerate(baseline.case_ids)}
-    shared = [(earlier[case_id], number) for number, case_id in enumerate(candidate.case_ids) if case_id in earlier]
-    before, after = np.array(shared, dtype=np.int64).reshape(-1, 2).T
-    changes, counts = np.zeros(len(shared)), np.zeros(len(shared))
-    for name in candidate.quality_metrics:
-        old = baseline.run.scores.get(name)
-        if old and old.spec.fingerprint == candidate.run.scores[name].spec.fingerprint:
-            means = [reader.case_means(reader.scores(name)) for reader in (baseline, candidate)]
-            change = means[1][after] - means[0][before]
-            changes += np.nan_to_num(change)
-            counts += ~np.isnan(change)
-    changes[np.abs(changes) < ROUNDING] = 0
-    return after, changes, counts
-
-
-def _paired_groups(
-    baseline: RunReader, candidate: RunReader, changes: dict[str, float], ignored: Collection[str]
-) -> list[_Group]:
-    # Cases that moved come first, whichever way they moved: favouring the worse ones would make patterns of noise.
-    likeliest = sorted(changes, key=lambda case_id: (not changes[case_id], crc32(case_id.encode())))[:MOST_TRACES]
-    trials = [reader.positions_by_case(likeliest) for reader in (baseline, candidate)]
+def _paired_groups(runs: RunPair, case_ids: Collection[str], ignored: Collection[str]) -> list[_Group]:
+    trials = [reader.positions_by_case(case_ids) for reader in (runs.baseline, runs.candidate)]
     chosen: tuple[list[int], list[int]] = ([], [])
-    for case_id in likeliest:
+    for case_id in case_ids:
         if max(map(len, chosen)) >= MOST_TRACES:
             break
         for positions, by_case in zip(chosen, trials, strict=True):
@@ -150,11 +123,10 @@ def _paired_groups(
     groups: dict[str, _Group] = defaultdict(lambda: _Group([], []))
     # Both versions answer to the same expectations, so that a corrected dataset makes no pattern.
     cases: dict[str, Case | None] = {}
-    for _, sample in candidate.samples(chosen[1]):
-        groups[sample.case_id].candidate.append(
-            _conduct(sample, cases.setdefault(sample.case_id, sample.case), ignored)
-        )
-    for _, sample in baseline.samples(chosen[0]):
+    for _, sample in runs.candidate.samples(chosen[1]):
+        case = cases.setdefault(sample.case_id, sample.case)
+        groups[sample.case_id].candidate.append(_conduct(sample, case, ignored))
+    for _, sample in runs.baseline.samples(chosen[0]):
         groups[sample.case_id].baseline.append(_conduct(sample, cases[sample.case_id], ignored))
     return list(groups.values())
 

@@ -53,8 +53,8 @@ class Trials:
 
     @cached_property
     def varying(self) -> Flags:
-        spread = np.maximum.reduceat(self.values, self.starts) - np.minimum.reduceat(self.values, self.starts)
-        return np.asarray(spread > _TIE * np.abs(self.values).max())
+        apart = np.abs(self.values - self.values[self.starts][self.cases])
+        return self._sum(apart > _TIE * np.abs(self.values).max()) > 0
 
     @cached_property
     def gains(self) -> Floats:

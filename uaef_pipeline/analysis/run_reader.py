@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uaef_pipeline.analysis.arrays import Floats, Integers, ratio
+from uaef_pipeline.analysis.arrays import Flags, Floats, Integers, ratio
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import Case
-from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.run import Run, Shard
 from uaef_pipeline.model.score import Status
 from uaef_pipeline.store.contents import RunContents
 from uaef_pipeline.store.store import Store
@@ -41,6 +41,7 @@ class RunReader:
     def __init__(self, store: Store, run: Run) -> None:
         self.store, self.run, self.contents = store, run, RunContents(store, run)
         self._scores: dict[str, Floats] = {}
+        self._case_scores: dict[str, Floats] = {}
 
     @cached_property
     def _identities(self) -> pa.Table:
@@ -50,15 +51,20 @@ class RunReader:
     def _cases(self) -> pa.DictionaryArray:
         return pc.dictionary_encode(self._identities["case_id"].combine_chunks())
 
-    @cached_property
-    def case_ids(self) -> list[str]:
+    @property
+    def case_ids(self) -> pa.StringArray:
         """Each case once, in the order of first appearance."""
-        return list(self._cases.dictionary.to_pylist())
+        return self._cases.dictionary
 
     @cached_property
     def case_numbers(self) -> Integers:
         """For each position, its case's index in `case_ids`."""
         return np.asarray(self._cases.indices.to_numpy(), dtype=np.int64)
+
+    @cached_property
+    def shard_starts(self) -> list[int]:
+        """Each shard's first position, and last the number of traces."""
+        return [0, *accumulate(shard.rows for shard in self.run.traces.shards)]
 
     @property
     def ignored_tools(self) -> set[str]:
@@ -79,35 +85,59 @@ class RunReader:
             self._scores[metric] = self.contents.results(metric, ["score"])["score"].to_numpy()
         return self._scores[metric]
 
-    def mean_scores(self, metrics: Iterable[str]) -> Floats:
-        """For each position, the mean of those of the metrics that scored it."""
+    def case_scores(self, metric: str) -> Floats:
+        """The same for each of `case_ids`, its trials averaged."""
+        if metric not in self._case_scores:
+            self._case_scores[metric] = self._case_means(self.scores(metric))
+        return self._case_scores[metric]
+
+    @cached_property
+    def quality(self) -> Floats:
+        """For each position, the mean of the quality metrics that scored it."""
         totals, counts = np.zeros(len(self.case_numbers)), np.zeros(len(self.case_numbers))
-        for scores in map(self.scores, metrics):
-            totals += np.nan_to_num(scores)
-            counts += ~np.isnan(scores)
+        for scores in map(self.scores, self.quality_metrics):
+            known = ~np.isnan(scores)
+            totals += np.where(known, scores, 0)
+            counts += known
         return ratio(totals, counts)
 
-    def case_means(self, by_position: Floats) -> Floats:
-        """Trials averaged into their cases, in the order of `case_ids`; NaN for a case without a number."""
-        totals = np.bincount(self.case_numbers, np.nan_to_num(by_position))
-        return ratio(totals, np.bincount(self.case_numbers, ~np.isnan(by_position)))
+    def _case_means(self, by_position: Floats) -> Floats:
+        known = ~np.isnan(by_position)
+        totals = np.bincount(self.case_numbers, np.where(known, by_position, 0))
+        return ratio(totals, np.bincount(self.case_numbers, known))
 
     def case_at(self, position: int) -> str:
-        return self.case_ids[int(self.case_numbers[position])]
+        return str(self._cases[position].as_py())
+
+    def cases_named(self, numbers: Integers) -> list[str]:
+        return list(self.case_ids.take(numbers).to_pylist())
+
+    def cases_outside(self, shards: Iterable[Shard]) -> Flags:
+        """For each of `case_ids`, whether it has a trial that is in none of those shards."""
+        digests, own = {shard.sha256 for shard in shards}, self.run.traces.shards
+        outside = np.repeat([shard.sha256 not in digests for shard in own], [shard.rows for shard in own])
+        return np.bincount(self.case_numbers, outside) > 0
+
+    def worst_trial(self, positions: list[int]) -> int:
+        """NaN sorts last, so a trial without a score is chosen only where all are."""
+        return positions[int(np.argsort(self.quality[positions], kind="stable")[0])]
+
+    def best_trial(self, positions: list[int]) -> int:
+        return positions[int(np.argsort(-self.quality[positions], kind="stable")[0])]
 
     def worst_positions(self, count: int) -> list[int]:
         """The lowest trial of each of the cases with the lowest quality scores. A flawless case is never among them."""
-        quality = self.mean_scores(self.quality_metrics)
-        return [position for position in self._lowest(quality, count) if quality[position] < 1 - ROUNDING]
+        lowest = map(self.worst_trial, self._lowest_cases(self.quality, count))
+        return [position for position in lowest if self.quality[position] < 1 - ROUNDING]
 
     def best_positions(self, count: int) -> list[int]:
-        return self._lowest(-self.mean_scores(self.quality_metrics), count)
+        return [self.best_trial(trials) for trials in self._lowest_cases(-self.quality, count)]
 
-    def _lowest(self, by_position: Floats, count: int) -> list[int]:
-        means = self.case_means(by_position)
+    def _lowest_cases(self, by_position: Floats, count: int) -> list[list[int]]:
+        """Each as the positions of its trials."""
+        means = self._case_means(by_position)
         numbers = [number for number in np.argsort(means, kind="stable")[:count] if not np.isnan(means[number])]
-        trials = [np.flatnonzero(self.case_numbers == number) for number in numbers]
-        return [int(positions[np.nanargmin(by_position[positions])]) for positions in trials]
+        return [np.flatnonzero(self.case_numbers == number).tolist() for number in numbers]
 
     def positions_by_case(self, case_ids: Collection[str]) -> dict[str, list[int]]:
         """The trials of those of the cases that the run has."""
@@ -122,7 +152,7 @@ class RunReader:
     def samples(self, positions: Collection[int]) -> Iterator[tuple[int, Sample]]:
         """Those traces with their cases, in the run's order. Only the shards that hold them are read."""
         case_ids = {position: self.case_at(position) for position in positions}
-        cases = self.cases(set(case_ids.values()))
+        cases = self._dataset_rows(set(case_ids.values()))
         for number, start, held in self._by_shard(positions):
             table = self.store.shards.read(self.run.traces.shards[number], ["body"])
             for position, trace in zip(held, traces_in(table.take([one - start for one in held])), strict=True):
@@ -141,11 +171,13 @@ class RunReader:
                     rows[position].append(ScoreRow(**row))
         return rows
 
-    def cases(self, case_ids: Collection[str]) -> dict[str, Case]:
-        """Those rows of the run's dataset."""
-        if self.run.cases is None or not case_ids:
+    @cached_property
+    def dataset(self) -> pa.Table | None:
+        return self.run.cases and self.store.shards.read(self.run.cases.shard, ["case_id", "tags", "body"])
+
+    def _dataset_rows(self, case_ids: Collection[str]) -> dict[str, Case]:
+        if not case_ids or (table := self.dataset) is None:
             return {}
-        table = self.store.shards.read(self.run.cases.shard, ["case_id", "body"])
         wanted = table.filter(pc.is_in(table["case_id"], pa.array(list(case_ids), pa.string())))
         return {case.case_id: case for case in cases_in(wanted)}
 
@@ -156,8 +188,7 @@ class RunReader:
     def _by_shard(self, positions: Collection[int]) -> Iterator[tuple[int, int, list[int]]]:
         """For each shard that holds some of the positions: its number, its first position, and those it holds."""
         ordered = sorted(set(positions))
-        starts = [0, *accumulate(shard.rows for shard in self.run.traces.shards)]
-        cuts = np.searchsorted(ordered, starts).tolist()
-        for number, start in enumerate(starts[:-1]):
+        cuts = np.searchsorted(ordered, self.shard_starts).tolist()
+        for number, start in enumerate(self.shard_starts[:-1]):
             if held := ordered[cuts[number] : cuts[number + 1]]:
                 yield number, start, held

@@ -28,22 +28,26 @@ def summarise(rows: pa.Table, dimension: str) -> MetricSummary:
     )
     if not summary.scored:
         return summary
-    scored = rows.filter(pc.equal(rows["status"], "scored"))
+    scored = rows.select(["case_id", "score", "value"]).filter(pc.equal(rows["status"], "scored"))
     cases = pc.dictionary_encode(scored["case_id"].combine_chunks()).indices.to_numpy()
     scores, values = scored["score"].to_numpy(), scored["value"].to_numpy()
     trials, totals = np.bincount(cases), np.bincount(cases, scores)
-    summary.mean = exact_mean(totals / trials)
-    summary.ci = interval(totals / trials)
+    case_means = totals / trials
+    summary.mean, summary.ci = exact_mean(case_means), interval(case_means)
     if not np.isnan(values).any():
         summary.value = exact_mean(np.bincount(cases, values) / trials)
-    if np.isin(scores, (0, 1)).all():
+    if ((scores == 0) | (scores == 1)).all():
         summary.pass_hat_k = pass_hat_k(totals.astype(np.float64), trials.astype(np.float64))
     return summary
 
 
 def exact_mean(values: Floats) -> float:
     """Rounded, so that the order of the shards cannot show in the last digit."""
-    return round(math.fsum(values) / len(values), 12)
+    return round(_exact_sum(values) / len(values), 12)
+
+
+def _exact_sum(values: Floats) -> float:
+    return math.fsum(values.tolist())  # Several times as fast as over NumPy's own numbers.
 
 
 def interval(case_means: Floats) -> tuple[float, float]:
@@ -54,8 +58,8 @@ def interval(case_means: Floats) -> tuple[float, float]:
     """
     imagined = Z_95**2 / 2
     count = len(case_means) + 2 * imagined
-    centre = (math.fsum(case_means) + imagined) / count
-    variance = (math.fsum(case_means**2) + imagined) / count - centre**2
+    centre = (_exact_sum(case_means) + imagined) / count
+    variance = (_exact_sum(case_means**2) + imagined) / count - centre**2
     half_width = Z_95 * math.sqrt(variance / (count - 1))
     return round(max(0.0, centre - half_width), 12), round(min(1.0, centre + half_width), 12)
 

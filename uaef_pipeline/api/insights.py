@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from uaef_pipeline.analysis.patterns import score_changes
+from uaef_pipeline.analysis.run_pair import RunPair
 from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.api.runs import Folder
@@ -54,7 +54,8 @@ def stored_insights(run: str, *, baseline: str | None = None, project_dir: Folde
 
 
 def _of_run(project: Project, model: str, run: Run) -> Insights:
-    view, reader = run_view(project.store, run, worst_cases=_WORST_CASES), RunReader(project.store, run)
+    reader = RunReader(project.store, run)
+    view = run_view(reader, worst_cases=_WORST_CASES)
     worst = {one.case_id for one in view.worst}
     best = [position for position in reader.best_positions(_BEST_CASES) if reader.case_at(position) not in worst]
     briefing = run_briefing(view, load_conversations(reader, best), RunAnalysis.model_fields)
@@ -62,12 +63,12 @@ def _of_run(project: Project, model: str, run: Run) -> Insights:
 
 
 def _of_comparison(project: Project, model: str, comparison: Comparison) -> Insights:
-    view = comparison_view(project.store, comparison, broken_cases=_WORST_CASES - _BEST_CASES)
-    readers = RunReader(project.store, view.baseline), RunReader(project.store, view.candidate)
-    changes = score_changes(*readers) if comparison.paired else {}
+    runs = RunPair.open(project.store, comparison.baseline, comparison.candidate)
+    view = comparison_view(runs, comparison, broken_cases=_WORST_CASES - _BEST_CASES)
     shown = {pair.case_id for pair in view.broken}
-    gains = sorted((case_id for case_id in changes if case_id not in shown), key=lambda case_id: -changes[case_id])
-    briefing = comparison_briefing(view, case_pairs(*readers, gains[:_BEST_CASES]), ComparisonAnalysis.model_fields)
+    gains = [case_id for case_id in reversed(runs.ranked(runs.shared)) if case_id not in shown]
+    others = case_pairs(runs, gains[:_BEST_CASES]) if comparison.paired else []
+    briefing = comparison_briefing(view, others, ComparisonAnalysis.model_fields)
     subject = f"{comparison.candidate_label} against {comparison.baseline_label}"
     sections = _ask(project, ComparisonAnalysis, briefing)
     return _stored(project, model, comparison.candidate, comparison.baseline, subject, sections)

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
-from uaef_pipeline.analysis import patterns
+from uaef_pipeline.analysis.pattern_records import known_patterns
+from uaef_pipeline.analysis.patterns import FailurePattern
+from uaef_pipeline.analysis.run_pair import RunPair
+from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.api.runs import Folder
 from uaef_pipeline.model.comparison import Comparisons
 from uaef_pipeline.project import Project
+from uaef_pipeline.reports.comparison_view import comparison_view
 from uaef_pipeline.reports.junit import comparisons_junit
 from uaef_pipeline.reports.markdown import comparisons_markdown
 from uaef_pipeline.reports.pages import comparison_page, run_page
@@ -21,12 +25,14 @@ def write_report(
         comparisons = compare_runs(baseline, run_reference, project_dir=project_dir)
         return write_comparison_html(comparisons, to, project_dir=project_dir)
     store = Project.open(project_dir).store
-    return _write(to, run_page(store, store.runs.get(run_reference)))
+    return _write(to, run_page(RunReader(store, store.runs.get(run_reference))))
 
 
 def write_comparison_html(comparisons: Comparisons, to: str | Path, *, project_dir: Folder = None) -> Path:
     """Write one page that compares every candidate with the baseline."""
-    return _write(to, comparison_page(Project.open(project_dir).store, comparisons.comparisons))
+    store = Project.open(project_dir).store
+    views = [comparison_view(RunPair.open(store, one.baseline, one.candidate), one) for one in comparisons.comparisons]
+    return _write(to, comparison_page(views))
 
 
 def write_markdown(comparisons: Comparisons, to: str | Path, *, project_dir: Folder = None) -> Path:
@@ -43,10 +49,9 @@ def write_junit(comparisons: Comparisons, to: str | Path) -> Path:
     return _write(to, comparisons_junit(comparisons))
 
 
-def failure_patterns(baseline: str, candidate: str, *, project_dir: Folder = None) -> list[patterns.FailurePattern]:
+def failure_patterns(baseline: str, candidate: str, *, project_dir: Folder = None) -> list[FailurePattern]:
     """Which tool the candidate newly misses, adds, fails at or gives a wrong argument; the widest pattern first."""
-    store = Project.open(project_dir).store
-    return patterns.failure_patterns(store, store.runs.get(baseline), store.runs.get(candidate))
+    return known_patterns(RunPair.open(Project.open(project_dir).store, baseline, candidate))
 
 
 def _write(to: str | Path, text: str) -> Path:

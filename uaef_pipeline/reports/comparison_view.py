@@ -11,14 +11,15 @@ import numpy as np
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.call_lineup import Fault, faults_in
 from uaef_pipeline.analysis.pattern_records import known_patterns
-from uaef_pipeline.analysis.patterns import FailurePattern, score_changes
+from uaef_pipeline.analysis.patterns import FailurePattern
+from uaef_pipeline.analysis.run_pair import RunPair
 from uaef_pipeline.analysis.run_reader import RunReader, ScoreRow
 from uaef_pipeline.model.comparison import Comparison, MetricComparison
 from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.reports.agent_changes import AgentChanges, agent_changes
 from uaef_pipeline.reports.conversation import BRIEF, Conversation, load_conversations
 from uaef_pipeline.reports.run_view import WORST_CASES, dimension_order
-from uaef_pipeline.store.store import Store
 
 BROKEN_CASES = 20
 _LEAST_BROKEN_CASES = 5
@@ -98,31 +99,38 @@ class ComparisonView:
         return next((f"#{self.element_id(f'case-{one.position}')}" for one in shown if one.case_id == case_id), None)
 
 
-def comparison_view(store: Store, comparison: Comparison, *, broken_cases: int = BROKEN_CASES) -> ComparisonView:
-    old, new = (RunReader(store, store.runs.get(run_id)) for run_id in (comparison.baseline, comparison.candidate))
-    patterns = known_patterns(old, new)
-    changes = score_changes(old, new) if comparison.paired else {}
-    broken = _fitting(case_pairs(old, new, _broken_case_ids(comparison, patterns, changes)[:broken_cases]))
-    # A prompt may hold a case's own details, so the same case speaks for both agents where they share one.
-    shown = broken or case_pairs(old, new, list(changes)[:1])
-    if shown:
-        examples = shown[0].baseline.trace, shown[0].candidate.trace
+def comparison_view(runs: RunPair, comparison: Comparison, *, broken_cases: int = BROKEN_CASES) -> ComparisonView:
+    old, new, patterns = runs.baseline, runs.candidate, known_patterns(runs)
+    broken: list[CasePair] = []
+    worst: list[Conversation] = []
+    if comparison.paired:
+        broken = _fitting(case_pairs(runs, _broken_case_ids(runs, comparison, patterns)[:broken_cases]))
     else:
-        examples = next(old.samples([0]))[1].trace, next(new.samples([0]))[1].trace
-    worst = [] if comparison.paired else load_conversations(new, new.worst_positions(min(broken_cases, WORST_CASES)))
-    return ComparisonView(
-        comparison, old.run, new.run, patterns, agent_changes(old.run, new.run, examples), broken, worst
-    )
+        worst = load_conversations(new, new.worst_positions(min(broken_cases, WORST_CASES)))
+    changes = agent_changes(old.run, new.run, _examples(runs, broken))
+    return ComparisonView(comparison, old.run, new.run, patterns, changes, broken, worst)
 
 
-def case_pairs(baseline: RunReader, candidate: RunReader, case_ids: Sequence[str]) -> list[CasePair]:
+def _examples(runs: RunPair, shown: list[CasePair]) -> tuple[AgentTrace, AgentTrace]:
+    """A prompt may hold a case's own details, so the same case speaks for both agents where they share one."""
+    if shown:
+        return shown[0].baseline.trace, shown[0].candidate.trace
+    shared = runs.candidate.cases_named(np.flatnonzero(runs.shared)[:1])
+
+    def example(reader: RunReader) -> AgentTrace:
+        [(_, sample)] = reader.samples(reader.positions_by_case(shared)[shared[0]][:1] if shared else [0])
+        return sample.trace
+
+    return example(runs.baseline), example(runs.candidate)
+
+
+def case_pairs(runs: RunPair, case_ids: Sequence[str]) -> list[CasePair]:
     """Those of the cases that both runs have, side by side."""
+    baseline, candidate = runs.baseline, runs.candidate
     old, new = baseline.positions_by_case(case_ids), candidate.positions_by_case(case_ids)
     shared = [case_id for case_id in case_ids if case_id in old and case_id in new]
-    old_quality = np.nan_to_num(baseline.mean_scores(baseline.quality_metrics), nan=-1)
-    new_quality = np.nan_to_num(candidate.mean_scores(candidate.quality_metrics), nan=2)
-    best = load_conversations(baseline, [max(old[case_id], key=old_quality.item) for case_id in shared])
-    worst = load_conversations(candidate, [min(new[case_id], key=new_quality.item) for case_id in shared])
+    best = load_conversations(baseline, [baseline.best_trial(old[case_id]) for case_id in shared])
+    worst = load_conversations(candidate, [candidate.worst_trial(new[case_id]) for case_id in shared])
     return [
         CasePair(before, after, max(len(old[case_id]), len(new[case_id])))
         for case_id, before, after in zip(shared, best, worst, strict=True)
@@ -134,18 +142,15 @@ def _fitting(pairs: list[CasePair]) -> list[CasePair]:
     return pairs[: max(_LEAST_BROKEN_CASES, sum(size <= _MOST_MOMENTS for size in sizes))]
 
 
-def _broken_case_ids(comparison: Comparison, patterns: list[FailurePattern], changes: dict[str, float]) -> list[str]:
+def _broken_case_ids(runs: RunPair, comparison: Comparison, patterns: list[FailurePattern]) -> list[str]:
     """Examples of each pattern, then of each metric that blocks the gate, then the largest falls."""
-    worse = sorted((case_id for case_id, change in changes.items() if change < 0), key=changes.__getitem__)
-    of_patterns = [
-        sorted((case_id for case_id in pattern.cases if changes.get(case_id, 0) < 0), key=changes.__getitem__)
-        for pattern in patterns
-    ]
-    examples = _in_turn([cases[:_CASES_PER_PATTERN] for cases in of_patterns[:_ILLUSTRATED_PATTERNS]])
-    of_metrics = _in_turn([metric.worse_cases for metric in comparison.metrics.values() if metric.blocks])
+    worse = runs.ranked(runs.changes < 0)
+    affected = [set(pattern.cases) for pattern in patterns[:_ILLUSTRATED_PATTERNS]]
+    of_patterns = [[case_id for case_id in worse if case_id in cases][:_CASES_PER_PATTERN] for cases in affected]
+    of_metrics = [metric.worse_cases for metric in comparison.metrics.values() if metric.blocks]
     left_out = set(comparison.changed_cases)
-    ordered = dict.fromkeys(chain(examples, of_metrics, worse))
-    return [case_id for case_id in ordered if case_id in changes and case_id not in left_out]
+    ordered = dict.fromkeys(chain(_in_turn(of_patterns), _in_turn(of_metrics), worse))
+    return [case_id for case_id in ordered if case_id not in left_out]
 
 
 def _in_turn(lists: list[list[str]]) -> list[str]:

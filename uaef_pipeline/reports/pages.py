@@ -7,28 +7,25 @@ from functools import cache
 
 from markupsafe import Markup
 
-from uaef_pipeline.model.comparison import Comparison
-from uaef_pipeline.model.run import Run
-from uaef_pipeline.reports.comparison_view import comparison_view
+from uaef_pipeline.analysis.run_reader import RunReader
+from uaef_pipeline.reports.comparison_view import ComparisonView
 from uaef_pipeline.reports.run_view import run_view
 from uaef_pipeline.reports.templating import make_environment, stylesheet
-from uaef_pipeline.store.store import Store
 
 _environment = cache(make_environment)
 
 
-def run_page(store: Store, run: Run) -> str:
-    view = run_view(store, run)
-    return _document(f"{run.label}: run report", _macro("run.html", "body", view, view.anchor))
+def run_page(reader: RunReader) -> str:
+    view = run_view(reader)
+    return _document(f"{reader.run.label}: run report", _macro("run.html", "body", view, view.anchor))
 
 
-def comparison_page(store: Store, comparisons: Sequence[Comparison]) -> str:
+def comparison_page(views: Sequence[ComparisonView]) -> str:
     """One baseline's comparisons, one after another."""
-    views = [comparison_view(store, comparison) for comparison in comparisons]
     overview = [_macro("comparison.html", "overview", views)] if len(views) > 1 else []
     bodies = [_macro("comparison.html", "body", view, view.anchor) for view in views]
-    candidates = ", ".join(comparison.candidate_label for comparison in comparisons)
-    return _document(f"{candidates} against {comparisons[0].baseline_label}", Markup().join(overview + bodies))
+    candidates = ", ".join(view.candidate.label for view in views)
+    return _document(f"{candidates} against {views[0].baseline.label}", Markup().join(overview + bodies))
 
 
 def _macro(template: str, name: str, *arguments: object) -> Markup:

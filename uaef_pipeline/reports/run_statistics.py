@@ -1,5 +1,6 @@
 """What a run's means do not show: distributions, outliers, correlations, slices and stability."""
 
+import math
 from itertools import combinations
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uaef_pipeline.analysis.arrays import Floats
+from uaef_pipeline.analysis.arrays import Floats, Integers
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.analysis.summary import exact_mean, interval
@@ -96,52 +97,51 @@ def outliers(reader: RunReader, metric: str) -> Outliers | None:
     return Outliers(metric, unit, float(median), len(far), listed) if listed else None
 
 
-def _case_means(reader: RunReader, metrics: list[str]) -> dict[str, Floats]:
-    """Of the metrics that tell cases apart, the one that does so most first."""
-    means = {name: reader.case_means(reader.scores(name)) for name in metrics}
-    spreads = {name: round(float(np.nanstd(values)), 9) for name, values in means.items()}
-    return {name: means[name] for name in sorted(means, key=lambda name: -spreads[name]) if spreads[name]}
+def _most_varied(reader: RunReader, metrics: list[str]) -> list[str]:
+    """Those of the metrics that tell cases apart, the one that does so most first."""
+    spreads = {name: round(float(np.nanstd(reader.case_scores(name))), 9) for name in metrics}
+    return sorted((name for name in metrics if spreads[name]), key=lambda name: -spreads[name])
 
 
 def correlations(reader: RunReader) -> Correlations | None:
     """Spearman's rank correlation over the cases that both metrics scored."""
-    means = _case_means(reader, [name for name, metric in reader.run.metrics.items() if metric.scored])
-    names = [name for name in reader.run.metrics if name in list(means)[:_MOST_CORRELATED]]
-    stride = -(-len(reader.case_ids) // _MOST_CORRELATED_CASES)
+    scored = [name for name, metric in reader.run.metrics.items() if metric.scored]
+    varied = _most_varied(reader, scored)[:_MOST_CORRELATED]
+    stride = math.ceil(len(reader.case_ids) / _MOST_CORRELATED_CASES)
+    means = {name: reader.case_scores(name)[::stride].round(9) for name in scored if name in varied}
+    levels = {name: np.unique(values, return_inverse=True)[1] for name, values in means.items()}
     pairs = {}
-    for first, second in combinations(names, 2):
-        both = np.array([means[first][::stride], means[second][::stride]]).round(9)
-        both = both[:, ~np.isnan(both).any(axis=0)]
-        if both.shape[1] >= LEAST_CASES and np.ptp(both, axis=1).all():
-            pairs[first, second] = pairs[second, first] = float(np.corrcoef(_ranks(both[0]), _ranks(both[1]))[0, 1])
-    return Correlations([name for name in names if any(name in pair for pair in pairs)], pairs) if pairs else None
+    for first, second in combinations(means, 2):
+        known = ~np.isnan(means[first] + means[second])
+        ranks = [_ranks(levels[name][known]) for name in (first, second)]
+        if known.sum() >= LEAST_CASES and np.ptp(ranks, axis=1).all():
+            pairs[first, second] = pairs[second, first] = float(np.corrcoef(ranks)[0, 1])
+    return Correlations([name for name in means if any(name in pair for pair in pairs)], pairs) if pairs else None
 
 
-def _ranks(values: Floats) -> Floats:
+def _ranks(levels: Integers) -> Floats:
     """Ties share their mean rank. SciPy has this too, but takes a second to import."""
-    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    counts = np.bincount(levels)
     return np.asarray((np.cumsum(counts) - counts / 2)[levels], dtype=np.float64)
 
 
 def slices(reader: RunReader) -> Slices | None:
     """The largest tags, on the metrics that differ most between cases."""
-    if reader.run.cases is None:
+    if (table := reader.dataset) is None:
         return None
-    table = reader.store.shards.read(reader.run.cases.shard, ["case_id", "tags"])
     tags = table["tags"].combine_chunks()
-    numbers = pc.index_in(table["case_id"], pa.array(reader.case_ids, pa.string())).take(pc.list_parent_indices(tags))
+    numbers = pc.index_in(table["case_id"].take(pc.list_parent_indices(tags)), reader.case_ids)
     tagged = pa.table({"tag": tags.flatten(), "case": numbers}).drop_null()
     groups = tagged.group_by("tag", use_threads=False).aggregate([("case", "distinct"), ("case", "count_distinct")])
     if not groups.num_rows:
         return None
-    means = _case_means(reader, reader.quality_metrics)
-    names = (list(means) or reader.quality_metrics)[:_MOST_SLICED]
+    names = (_most_varied(reader, reader.quality_metrics) or reader.quality_metrics)[:_MOST_SLICED]
     largest = groups.sort_by([("case_count_distinct", "descending"), ("tag", "ascending")]).slice(0, _MOST_TAGS)
     found = []
     for tag, cases in zip(largest["tag"].to_pylist(), largest["case_distinct"], strict=True):
         scores = {}
         for name in names:
-            values = (means[name] if name in means else reader.case_means(reader.scores(name)))[cases.values.to_numpy()]
+            values = reader.case_scores(name)[cases.values.to_numpy()]
             if len(values := values[~np.isnan(values)]):
                 mean, ci, overall = exact_mean(values), interval(values), reader.run.metrics[name].mean or 0
                 # An interval is drawn towards the middle, so it can lie under a mean that the slice itself reaches.
@@ -155,7 +155,7 @@ def least_stable(reader: RunReader) -> Instability | None:
     found = []
     for name in reader.quality_metrics:
         scores = reader.scores(name)
-        means = reader.case_means(scores)
+        means = reader.case_scores(name)
         trials = np.bincount(reader.case_numbers, ~np.isnan(scores))
         squares = np.bincount(reader.case_numbers, np.nan_to_num(scores - means[reader.case_numbers]) ** 2)
         if (repeated := trials > 1).any():

@@ -14,7 +14,6 @@ from uaef_pipeline.model.score import MetricSpec
 from uaef_pipeline.reports import run_statistics as statistics
 from uaef_pipeline.reports.advice import Advice, recommendations, run_headline
 from uaef_pipeline.reports.conversation import Conversation, load_conversations
-from uaef_pipeline.store.store import Store
 
 WORST_CASES = 10
 FLAGGED_BELOW = 0.5
@@ -75,8 +74,8 @@ class RunView:
         return next((f"#case-{one.position}" for one in self.worst if one.case_id == case_id), None)
 
 
-def run_view(store: Store, run: Run, *, worst_cases: int = WORST_CASES) -> RunView:
-    reader = RunReader(store, run)
+def run_view(reader: RunReader, *, worst_cases: int = WORST_CASES) -> RunView:
+    store, run = reader.store, reader.run
     scored = [name for name, metric in run.metrics.items() if metric.scored]
     slices = statistics.slices(reader)
     calibrations = {name: calibration_for(store, run.scores[name].spec) for name in scored}

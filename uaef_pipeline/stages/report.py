@@ -7,20 +7,24 @@ from uaef_pipeline.project import Project
 
 def store_run_report(project: Project, run: Run) -> str:
     """Returns where the report is."""
+    from uaef_pipeline.analysis.run_reader import RunReader
     from uaef_pipeline.reports.pages import run_page
 
-    project.store.objects.put(_run_key(run), run_page(project.store, run).encode())
+    project.store.objects.put(_run_key(run), run_page(RunReader(project.store, run)).encode())
     return run_report_location(project, run)
 
 
 def store_comparison_report(project: Project, comparison: Comparison) -> str:
     """Returns where the report is."""
     from uaef_pipeline.analysis.pattern_records import store_patterns
+    from uaef_pipeline.analysis.run_pair import RunPair
+    from uaef_pipeline.reports.comparison_view import comparison_view
     from uaef_pipeline.reports.pages import comparison_page
 
-    runs = project.store.runs
-    store_patterns(project.store, runs.get(comparison.baseline), runs.get(comparison.candidate))
-    project.store.objects.put(_comparison_key(comparison), comparison_page(project.store, [comparison]).encode())
+    runs = RunPair.open(project.store, comparison.baseline, comparison.candidate)
+    store_patterns(runs)
+    page = comparison_page([comparison_view(runs, comparison)])
+    project.store.objects.put(_comparison_key(comparison), page.encode())
     return comparison_report_location(project, comparison)
 
 

@@ -1,5 +1,7 @@
 """A run's conversations as a table to search, sort and page through."""
 
+import math
+from bisect import bisect_right
 from functools import cached_property
 from typing import Literal
 
@@ -9,13 +11,11 @@ import pyarrow.compute as pc
 from pydantic import ConfigDict, Field
 
 from uaef_pipeline.analysis.arrays import Floats, Integers
-from uaef_pipeline.analysis.patterns import case_changes
+from uaef_pipeline.analysis.run_pair import RunPair
 from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError, did_you_mean
-from uaef_pipeline.model.run import Run
 from uaef_pipeline.store.objects import concurrently
-from uaef_pipeline.store.store import Store
 
 _TEXTS = ["trace_id", "trial", "input", "output"]
 _MOST_TRIALS = 20
@@ -56,22 +56,19 @@ class CasePage(Model):
 class CaseTable:
     """Numbers are held whole. Text is read for one page's rows, and for all only once someone searches."""
 
-    def __init__(self, store: Store, run: Run) -> None:
-        self.reader = RunReader(store, run)
-        self._starts = np.cumsum([0, *(shard.rows for shard in run.traces.shards)])
+    def __init__(self, reader: RunReader) -> None:
+        self.reader = reader
         self._texts: dict[int, pa.Table] = {}
 
-    @cached_property
-    def quality(self) -> Floats:
-        return self.reader.mean_scores(self.reader.quality_metrics)
-
     def page(self, query: CaseQuery, baseline: RunReader | None = None) -> CasePage:
-        changes = self._changes(baseline) if baseline else np.full(len(self.quality), np.nan)
+        reader = self.reader
+        by_case = RunPair(baseline, reader).mean_changes if baseline else np.full(len(reader.case_ids), np.nan)
+        changes = by_case[reader.case_numbers]
         keys = self._sort_keys(query, changes)
         positions = self._matching(query.search.strip())
         # What has no score comes last in either direction.
         positions = positions[np.argsort(-keys[positions] if query.descending else keys[positions], kind="stable")]
-        pages = max(1, -(-len(positions) // query.size))
+        pages = max(1, math.ceil(len(positions) / query.size))
         page = min(query.page, pages)
         shown = positions[(page - 1) * query.size : page * query.size]
         concurrently(self._shard_texts, {self._shard_of(position) for position in shown})
@@ -84,7 +81,7 @@ class CaseTable:
 
     def lowest_trial(self, case_id: str) -> int | None:
         positions = self._positions(case_id)
-        return positions[int(np.argsort(self.quality[positions], kind="stable")[0])] if positions else None
+        return self.reader.worst_trial(positions) if positions else None
 
     def _positions(self, case_id: str) -> list[int]:
         return self.reader.positions_by_case([case_id]).get(case_id, [])
@@ -93,7 +90,7 @@ class CaseTable:
         if query.sort == "case":
             return self._case_ranks
         if query.sort != "metric":
-            return changes if query.sort == "change" else self.quality
+            return changes if query.sort == "change" else self.reader.quality
         if query.metric not in (known := self.reader.run.scores):
             raise UserError(f"The run has no metric {query.metric!r}.{did_you_mean(query.metric, known)}")
         return self.reader.scores(query.metric)
@@ -101,20 +98,14 @@ class CaseTable:
     @cached_property
     def _case_ranks(self) -> Floats:
         """With a final number in its own order, so that c9 comes before c10."""
-        ids = pa.array(self.reader.case_ids)
+        ids = self.reader.case_ids
         keys = pa.table({"stem": pc.ascii_rtrim(ids, "0123456789"), "length": pc.binary_length(ids), "id": ids})
         order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
         return np.argsort(order)[self.reader.case_numbers].astype(np.float64)
 
-    def _changes(self, baseline: RunReader) -> Floats:
-        shared, sums, counts = case_changes(baseline, self.reader)
-        means = np.full(len(self.reader.case_ids), np.nan)
-        means[shared] = sums / np.where(counts, counts, np.nan)
-        return means[self.reader.case_numbers]
-
     def _matching(self, text: str) -> Integers:
         if not text:
-            return np.arange(len(self.quality))
+            return np.arange(len(self.reader.case_numbers))
 
         def holds(column: pa.Array) -> pa.Array:
             return pc.match_substring(column, text, ignore_case=True).fill_null(False)
@@ -122,15 +113,15 @@ class CaseTable:
         def in_shard(number: int) -> list[Integers]:
             table = self._shard_texts(number)
             found = (pc.indices_nonzero(holds(table[name])).to_numpy() for name in ("trace_id", "input", "output"))
-            return [rows.astype(np.int64) + self._starts[number] for rows in found]
+            return [rows.astype(np.int64) + self.reader.shard_starts[number] for rows in found]
 
-        matches = holds(pa.array(self.reader.case_ids)).to_numpy(zero_copy_only=False)[self.reader.case_numbers]
-        for found in concurrently(in_shard, range(len(self._starts) - 1)):
+        matches = holds(self.reader.case_ids).to_numpy(zero_copy_only=False)[self.reader.case_numbers]
+        for found in concurrently(in_shard, range(len(self.reader.run.traces.shards))):
             matches[np.concatenate(found)] = True
         return np.flatnonzero(matches)
 
     def _shard_of(self, position: int) -> int:
-        return int(np.searchsorted(self._starts, position, side="right")) - 1
+        return bisect_right(self.reader.shard_starts, position) - 1
 
     def _shard_texts(self, number: int) -> pa.Table:
         if number not in self._texts:
@@ -139,13 +130,13 @@ class CaseTable:
 
     def _row(self, position: int, changes: Floats | None = None) -> CaseRow:
         number = self._shard_of(position)
-        [texts] = self._shard_texts(number).slice(position - self._starts[number], 1).to_pylist()
+        [texts] = self._shard_texts(number).slice(position - self.reader.shard_starts[number], 1).to_pylist()
         return CaseRow(
             case_id=self.reader.case_at(position),
             trace_id=texts["trace_id"],
             trial=texts["trial"],
             question=texts["input"],
-            score=_known(self.quality[position]),
+            score=_known(self.reader.quality[position]),
             change=None if changes is None else _known(changes[position]),
             scores={name: _known(self.reader.scores(name)[position]) for name in self.reader.run.scores},
         )

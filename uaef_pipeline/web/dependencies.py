@@ -46,7 +46,7 @@ TheQuery = Annotated[CaseQuery, Query()]
 
 
 def _cases(run: TheRun, query: TheQuery, library: TheLibrary) -> CasePage:
-    baseline = library.table(library.run(query.against)).reader if query.against else None
+    baseline = library.reader(library.run(query.against)) if query.against else None
     return library.table(run).page(query, baseline)
 
 

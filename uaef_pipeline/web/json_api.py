@@ -22,6 +22,7 @@ from uaef_pipeline.model.insights import Insights
 from uaef_pipeline.model.run import Experiment, RunSummary
 from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.reports.comparison_view import BROKEN_CASES
 from uaef_pipeline.reports.pages import comparison_page, run_page
 from uaef_pipeline.web.case_table import CasePage
 from uaef_pipeline.web.choices import EvaluationChoices, MetricChoices, offered_metrics, project_datasets
@@ -134,7 +135,7 @@ def get_lineage(run: TheRun, trace: str, library: TheLibrary) -> Lineage:
 @router.get("/runs/{run_id}/report", tags=["Results"], response_class=HTMLResponse)
 def download_run_report(run: TheRun, library: TheLibrary) -> HTMLResponse:
     """The run's report, as one HTML file."""
-    return _download(run_page(library.project.store, run), f"{run.agent_version}-{run.dataset}")
+    return _download(run_page(library.reader(run)), f"{run.agent_version}-{run.dataset}")
 
 
 @router.get("/runs/{run_id}/export", tags=["Results"], response_class=FileResponse)
@@ -166,7 +167,8 @@ def list_patterns(run: Compared, library: TheLibrary) -> dict[str, list[FailureP
 @router.get("/compare/report", tags=["Compare"], response_class=HTMLResponse)
 def download_comparison_report(run: Compared, library: TheLibrary) -> HTMLResponse:
     """The comparison's report, as one HTML file."""
-    return _download(comparison_page(library.project.store, library.compare(run).comparisons), "comparison")
+    views = [library.comparison_view(one, BROKEN_CASES) for one in library.compare(run).comparisons]
+    return _download(comparison_page(views), "comparison")
 
 
 @router.post("/insights", tags=["Compare"])

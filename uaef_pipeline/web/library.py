@@ -9,6 +9,8 @@ from starlette.exceptions import HTTPException
 
 from uaef_pipeline.analysis.calibration_records import calibration_for
 from uaef_pipeline.analysis.gate import worst_outcome
+from uaef_pipeline.analysis.run_pair import RunPair
+from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.model.comparison import Comparison, Comparisons
 from uaef_pipeline.model.errors import UserError
@@ -66,18 +68,25 @@ class Library:
             raise HTTPException(404, str(error)) from None
 
     def table(self, run: Run) -> CaseTable:
-        return self._tables.get(run.run_id, lambda: CaseTable(self.project.store, run))
+        return self._tables.get(run.run_id, lambda: CaseTable(RunReader(self.project.store, run)))
+
+    def reader(self, run: Run) -> RunReader:
+        return self.table(run).reader
+
+    def pair(self, baseline: str, candidate: str) -> RunPair:
+        return RunPair(self.reader(self.run(baseline)), self.reader(self.run(candidate)))
 
     def run_view(self, run: Run) -> RunView:
         store = self.project.store
         # A judge can be calibrated long after the run.
         calibrations = content_hash([calibration_for(store, scores.spec) for scores in run.scores.values()])
-        return self._run_views.get((run.run_id, calibrations), lambda: run_view(store, run, worst_cases=0))
+        return self._run_views.get((run.run_id, calibrations), lambda: run_view(self.reader(run), worst_cases=0))
 
-    def comparison_view(self, comparison: Comparison) -> ComparisonView:
+    def comparison_view(self, comparison: Comparison, broken_cases: int = _BROKEN_CASES) -> ComparisonView:
+        runs = self.pair(comparison.baseline, comparison.candidate)
         return self._comparison_views.get(
-            content_hash(comparison),
-            lambda: comparison_view(self.project.store, comparison, broken_cases=_BROKEN_CASES),
+            (content_hash(comparison), broken_cases),
+            lambda: comparison_view(runs, comparison, broken_cases=broken_cases),
         )
 
     def compare(self, references: Sequence[str]) -> Comparisons:

@@ -114,8 +114,8 @@ def compare_page(library: TheLibrary, run: Runs, baseline: str = "") -> Response
 def case_page(library: TheLibrary, run: Runs, case: str) -> Response:
     if len(run) != 2:
         raise UserError("A case is shown for two runs: the baseline, then the candidate.")
-    old, new = (library.table(library.run(reference)).reader for reference in run)
-    pairs = case_pairs(old, new, [case])
+    runs = library.pair(*run)
+    old, new, pairs = runs.baseline, runs.candidate, case_pairs(runs, [case])
     if not pairs:
         alone = new if new.positions_by_case([case]) else old
         return RedirectResponse(address(f"/runs/{alone.run.run_id}/conversation", case=case))
