@@ -82,7 +82,7 @@ def test_a_registered_adapter_runs_in_worker_processes(workspace, monkeypatch):
 
     workspace.settings(workers={"processes": 2}, pii={"enabled": False}, metrics=["run_success"])
     monkeypatch.setattr(ingest, "_PACK_BYTES", 1)
-    monkeypatch.setattr(ingest, "_BYTES_A_SECOND", 1)
+    monkeypatch.setattr(ingest, "SCRUBBED_BYTES_A_SECOND", 1)
     saved([TICKET], "in/a.jsonl")
     saved([{"ticket": "secret"}, chat("Hi")], "in/b.jsonl")
     traces = workspace.publish("v1", workspace.root / "in").traces
@@ -122,7 +122,36 @@ def test_a_table_is_traces_with_their_expectations():
     (trace,), rejected = read(saved("\r\n".join(rows).encode("utf-8-sig"), "results.csv"))
     assert [(turn.input, turn.output) for turn in trace.turns] == [("First?", "One"), ("And then?", "02134")]
     assert ([call.name for call in trace.tool_calls], trace.case.turns[0].expected_output) == (["lookup"], "1")
-    assert rejected == [(5, "its question or its answer is blank")]
+    assert rejected == [(5, "its answer is blank")]
+
+
+def test_one_turn_without_an_answer_is_scored_with_its_conversation(workspace):
+    workspace.settings(mapping={"turns": "$.log", "input": "$.q", "output": "$.a"})
+    table = saved(b"session_id,question,response\ns,A?,\ns,B?,B.\n", "results.csv")
+    traces, rejected = read(table, saved([{"log": [{"q": "A?", "a": None}, {"q": "B?", "a": "B."}]}]))
+    assert ([[turn.output for turn in trace.turns] for trace in traces], rejected) == ([[None, "B."]] * 2, [])
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "value"),
+    [
+        ("cost_usd", "0,002", 0.002),
+        ("cost_usd", "1.250", 1.25),
+        ("cost_usd", "1,250", None),
+        ("latency_ms", "1200,5", 1200.5),
+        ("latency_ms", "1,200.5", 1200.5),
+        ("latency_ms", "1\u00a0200", 1200),
+        ("latency_ms", "1,200", None),
+        ("latency_ms", "1.200", None),
+        ("latency_ms", "3 s", None),
+        ("input_tokens", "12,345", 12345),
+        ("input_tokens", "1500.0", 1500),
+        ("input_tokens", "1.234", None),
+    ],
+)
+def test_a_number_as_a_spreadsheet_shows_it_is_read_unless_it_is_ambiguous(column, cell, value):
+    traces, rejected = read(saved(f"question;response;{column}\nHi;Hello;{cell}\n".encode(), "results.csv"))
+    assert ([getattr(trace, column) for trace in traces], len(rejected)) == (([value], 0) if value else ([], 1))
 
 
 def test_a_workbook_is_traces():

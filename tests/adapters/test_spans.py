@@ -191,6 +191,11 @@ def test_langfuse(records):
     assert (trace.input_tokens, trace.output_tokens, trace.latency_ms) == (50, 6, 2000)
 
 
+def test_a_count_that_langfuse_lacks_is_not_zero():
+    trace = only(api_row(0, **OBSERVATIONS[2]) | {"usageDetails": {"input": None, "output": 4}})
+    assert (trace.input_tokens, trace.output_tokens) == (None, 4)
+
+
 def test_langsmith_runs_are_merged_by_id():
     post = {"operation": "post", "id": "r", "trace_id": "r", "run_type": "llm", "inputs": {"prompts": ["Human: Hi"]}}
     outputs = {"generations": [[{"text": "Hello"}]], "llm_output": {"token_usage": {"prompt_tokens": 3}}}

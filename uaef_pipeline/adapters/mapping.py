@@ -92,8 +92,10 @@ class MappedFormat:
 
     def _read(self, record: Any) -> AgentTrace:
         conversation, paths = Conversation(), self._paths
-        totals = {}
-        for scope in self._turns(record):
+        scopes, totals = self._turns(record), {}
+        if not any(map(self._is_answered, scopes)):
+            raise BadRecord("the mapping finds no answer in it")
+        for scope in scopes:
             self._add_turn(conversation, scope)
             measures = {name: known_sum(map(as_number, _each(getattr(paths, name), scope))) for name in _MEASURES}
             if paths.turns:
@@ -106,13 +108,15 @@ class MappedFormat:
         scores = {name: _one(path, record) for name, path in paths.scores.items()}
         return conversation.trace("mapping", **stated_fields({**labels, **totals, "scores": scores}))
 
+    def _is_answered(self, scope: Any) -> bool:
+        paths = self._paths
+        return _one(paths.output, scope) is not None or bool(_each(paths.messages, scope) or _one(paths.error, scope))
+
     def _add_turn(self, conversation: Conversation, scope: Any) -> None:
         paths = self._paths
         messages = [self._said(message) for message in _each(paths.messages, scope)]
         question, answer = (content_text(_one(path, scope)) for path in (paths.input, paths.output))
         error = as_text(_one(paths.error, scope) or None)
-        if not messages and answer is None and not error:
-            raise BadRecord("the mapping finds no answer in it")
         if not any(said.role == "user" for said in messages):
             conversation.begin_turn(question)
         for said in messages:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ from uaef_pipeline.model.trace import AgentTrace, Retrieval
 _OUTPUT = ("actual_output", "response", "actual_response", "agent_response", "actual_answer", "output")
 _CALLS = ("tools_called", "actual_tool_calls", "tool_calls")
 _RETRIEVED = ("retrieval_context", "retrieved_contexts", "retrieved_context")
-_GROUPED = re.compile(r"[1-9]\d{0,2}\.\d\d0")  # No program prints 1.2 as 1.200.
+_UNSTATED = ("nan", "n/a", "na", "null", "none", "-")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,\s']\d{3})+(\.\d+)?")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}(,\d{3}|\.\d\d0)")  # No program prints 1.2 as 1.200.
 
 
 def table_rows(path: Path, name: str) -> Iterator[tuple[int, Json]]:
@@ -39,14 +42,20 @@ def table_rows(path: Path, name: str) -> Iterator[tuple[int, Json]]:
 
 
 def _cell(row: Json, *names: str) -> Any:
-    found = {column_key(title): value for title, value in row.items()}
-    return next((found[key] for key in map(column_key, names) if key in found), None)
+    title = _title(tuple(row), names)
+    return None if title is None else row[title]
+
+
+@lru_cache(maxsize=256)
+def _title(header: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    titles = {column_key(title): title for title in header}
+    return next((titles[key] for key in map(column_key, names) if key in titles), None)
 
 
 def _is_row(record: Any) -> bool:
     if not isinstance(record, dict) or not isinstance(_cell(record, *names_of("question")), str):
         return False
-    return not {column_key(title) for title in record}.isdisjoint(map(column_key, _OUTPUT))
+    return _title(tuple(record), _OUTPUT) is not None
 
 
 def _parts(row: Json) -> list[Part]:
@@ -70,6 +79,8 @@ def _read(records: list[Json]) -> AgentTrace:
     conversation = Conversation()
     for position, expected in enumerate(case.turns):
         _add_turn(conversation, expected.input, by_turn[expected.turn_id] if expected.turn_id else rows[position])
+    if not any(turn.output or turn.tool_calls or turn.error for turn in conversation.turns):
+        raise BadRecord("its answer is blank")
     labels = {"case_id": case.case_id, "session_id": case.session_id}
     labels |= {name: _cell(rows[0], name) or None for name in ("trial", "model")}
     fields = {**stated_fields(labels), "answers_only": not table.columns(*_CALLS)}
@@ -79,8 +90,8 @@ def _read(records: list[Json]) -> AgentTrace:
 def _add_turn(conversation: Conversation, question: str | None, row: Json) -> None:
     turn = conversation.begin_turn(question)
     turn.error, answer = _cell(row, "error") or None, _cell(row, *_OUTPUT) or ""
-    if question is None or not (answer or turn.error or _cell(row, *_CALLS)):
-        raise BadRecord("its question or its answer is blank")
+    if question is None:
+        raise BadRecord("its question is blank")
     try:
         passages = cells.passages(text) if (text := _cell(row, *_RETRIEVED)) else None
         calls = cells.expected_calls(text) if (text := _cell(row, *_CALLS)) else None
@@ -98,12 +109,16 @@ def _add_turn(conversation: Conversation, question: str | None, row: Json) -> No
 
 
 def _measure(row: Json, name: str) -> float | None:
+    """Reads a decimal comma and separators of thousands, unless a mark could be either."""
     text = _cell(row, name)
-    if not text or text.lower() in ("nan", "n/a", "na", "null", "none", "-"):
+    if not text or text.lower() in _UNSTATED:
         return None
-    number = as_number(text)
-    if number is None or number < 0 or (name != "cost_usd" and _GROUPED.fullmatch(text)):
-        raise BadRecord(f"its {name} is not a plain number such as 1200.5, without units or a thousands separator")
+    is_count = name.endswith("_tokens")
+    number = as_number(re.sub(r"[,\s']", "", text) if _THOUSANDS.fullmatch(text) else text.replace(",", "."))
+    # A count has no decimals, and a price often has three.
+    is_clear = ("," in text and is_count) or ("." in text and name == "cost_usd") or not _AMBIGUOUS.fullmatch(text)
+    if number is None or number < 0 or not is_clear or (is_count and not number.is_integer()):
+        raise BadRecord(f"its {name} is not a plain number such as 1200, without units or a thousands separator")
     return number
 
 

@@ -88,7 +88,12 @@ def whole_counts(details: Any) -> Json:
     taken, given = numbers.get("input", 0), numbers.get("output", 0)
     if numbers.get("total") != taken + given:
         taken, given = (sum(count for name, count in numbers.items() if side in name) for side in ("input", "output"))
-    return {"input": taken, "output": given, "cached_tokens": cached}
+    stated = {side: total for side, total in (("input", taken), ("output", given)) if _is_counted(side, counts)}
+    return stated | {"cached_tokens": cached}
+
+
+def _is_counted(side: str, counts: Json) -> bool:
+    return any(side in name and as_count(value) is not None for name, value in counts.items())
 
 
 def _usage(row: Json) -> Json | None:
