@@ -1,5 +1,8 @@
 """Reads the YAML files that people type into their models."""
 
+from collections.abc import Hashable
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,18 +17,8 @@ Typed = TypeVar("Typed", bound=BaseModel)
 def read_yaml(path: Path, kind: type[Typed]) -> Typed:
     import yaml
 
-    class Loader(yaml.SafeLoader):
-        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:  # type: ignore[type-arg]
-            names = [key.value for key, _ in node.value]
-            for index, (key, _) in enumerate(node.value):
-                if key.value in names[:index]:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
-            return super().construct_mapping(node, deep)
-
-    # A date stays the text that was typed.
-    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
     try:
-        content = yaml.load(path.read_bytes(), Loader)
+        content = deepcopy(_parsed(path.read_bytes()))
         return kind.model_validate({} if content is None else content)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
@@ -36,6 +29,23 @@ def read_yaml(path: Path, kind: type[Typed]) -> Typed:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValidationError as error:
         raise UserError(f"{path}: {first_problem(error)}.{_suggestion(error, kind)}") from None
+
+
+@lru_cache(maxsize=64)  # Every call of `evaluate` reads the settings.
+def _parsed(content: bytes) -> object:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, object]:
+            names = [key.value for key, _ in node.value]
+            for index, (key, _) in enumerate(node.value):
+                if key.value in names[:index]:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+            return super().construct_mapping(node, deep)
+
+    # A date stays the text that was typed.
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    return yaml.load(content, Loader)
 
 
 def _suggestion(error: ValidationError, kind: type[BaseModel]) -> str:

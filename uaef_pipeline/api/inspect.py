@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from pydantic import Field
 
-from uaef_pipeline.adapters import find_sources, split_sources
+from uaef_pipeline.adapters import find_sources
+from uaef_pipeline.api.traces import project_reading, read_sources
 from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.datasets.cases import CaseRows
 from uaef_pipeline.datasets.reading import read_case_rows
@@ -14,7 +16,7 @@ from uaef_pipeline.datasets.roles import checked_choices
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import RejectedRecord, SourceFile
-from uaef_pipeline.model.trace import AgentTrace, Rejection
+from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
 _SPREADSHEETS = (".csv", ".tsv", ".xlsx")
@@ -86,17 +88,22 @@ def inspect(
     project_dir: str | Path | None = None,
 ) -> Inspection:
     """Tell datasets from traces, and say how each is read. Trace files are read together. This is `uaef inspect`."""
-    project = Project.open(project_dir)
-    project = project.with_settings(project.settings.model_copy(update={"format": format or project.settings.format}))
+    project = project_reading(format, project_dir)
     checked_choices(columns)
     sources = find_sources([str(path) for path in paths], project)
     if not sources:
         raise UserError(f"There are no files in {', '.join(map(str, paths))}.")
+    by_hash = {source.sha256: source for source in sources}
+    read_once = cache(lambda hashes: _as_traces([by_hash[one] for one in hashes], project))
+
+    def as_traces(chosen: Sequence[SourceFile]) -> TraceReading | UserError | None:
+        return read_once(tuple(source.sha256 for source in chosen))
+
     if not any(_suffix(source) in _SPREADSHEETS for source in sources):
-        traces = _as_traces(sources, project)
+        traces = as_traces(sources)
         if isinstance(traces, TraceReading) and not traces.rejected and "table" not in traces.adapters:
             return Inspection(traces=traces)
-    return _file_by_file(sources, columns, project)
+    return _file_by_file(sources, columns, as_traces)
 
 
 def inspect_dataset(
@@ -109,7 +116,11 @@ def inspect_dataset(
     return reading
 
 
-def _file_by_file(sources: list[SourceFile], columns: Mapping[str, str] | None, project: Project) -> Inspection:
+def _file_by_file(
+    sources: list[SourceFile],
+    columns: Mapping[str, str] | None,
+    as_traces: Callable[[Sequence[SourceFile]], TraceReading | UserError | None],
+) -> Inspection:
     """A file may be a dataset, traces, both (a table with the agent's answers) or neither."""
     inspection = Inspection()
     candidates: list[tuple[SourceFile, DatasetReading | UserError | None]] = []
@@ -118,7 +129,7 @@ def _file_by_file(sources: list[SourceFile], columns: Mapping[str, str] | None, 
         if not isinstance(dataset, DatasetReading) and _suffix(source) not in _SPREADSHEETS:
             candidates.append((source, dataset))
             continue
-        traces = _as_traces([source], project)
+        traces = as_traces([source])
         adapters = traces.adapters if isinstance(traces, TraceReading) else {}
         # Spans can pass for a table too, since they have an `id` and an `input`.
         if isinstance(dataset, DatasetReading) and adapters.keys() <= {"table"}:
@@ -127,16 +138,18 @@ def _file_by_file(sources: list[SourceFile], columns: Mapping[str, str] | None, 
             candidates.append((source, dataset))
         elif problem := (dataset.problem if isinstance(dataset, DatasetReading) else str(dataset)):
             inspection.problems.append(problem)
-    traces = _as_traces([source for source, _ in candidates], project)
+    traces = as_traces([source for source, _ in candidates])
     if isinstance(traces, UserError):
         readable = []
         for source, dataset in candidates:
-            if isinstance(error := _as_traces([source], project), UserError):
+            if isinstance(error := as_traces([source]), UserError):
                 also = f"\nNor is it a dataset. {dataset}" if isinstance(dataset, UserError) else ""
                 inspection.problems.append(f"{error}{also}")
             else:
                 readable.append(source)
-        traces = _read_traces(readable, project)
+        traces = as_traces(readable)
+    if isinstance(traces, UserError):
+        raise traces
     inspection.traces = traces
     return inspection
 
@@ -160,7 +173,7 @@ def _as_dataset(source: SourceFile, columns: Mapping[str, str] | None) -> Datase
 
 def _as_traces(sources: Sequence[SourceFile], project: Project) -> TraceReading | UserError | None:
     try:
-        return _read_traces(sources, project)
+        return _trace_reading(sources, project) if sources else None
     except UserError as error:
         return error
 
@@ -182,27 +195,22 @@ def _dataset_reading(rows: CaseRows, path: str) -> DatasetReading:
     return reading
 
 
-def _read_traces(sources: Sequence[SourceFile], project: Project) -> TraceReading | None:
-    if not sources:
-        return None
-    paths = {source.sha256: source.path for source in sources}
+def _trace_reading(sources: Sequence[SourceFile], project: Project) -> TraceReading:
     adapters, tools, holds = Counter[str](), Counter[str](), Counter(dict.fromkeys(_CONTENTS, 0))
     rejections: list[RejectedRecord] = []
     turns = rejected = 0
-    with split_sources(sources, project) as pieces:
-        for record in (record for piece in pieces for record in piece.read(project)):
-            if isinstance(record, Rejection):
-                rejected += 1
-                if len(rejections) < _REJECTIONS_KEPT:
-                    path, line = paths[record.origin.sha256], record.origin.line
-                    rejections.append(RejectedRecord(path=path, line=line, reason=record.reason))
-                continue
-            turns += len(record.turns)
-            adapters[record.adapter or "unknown"] += 1
-            tools.update(call.name for call in record.tool_calls)
-            holds.update(name for name, has in _CONTENTS.items() if has(record))
+    for record in read_sources(sources, project):
+        if isinstance(record, RejectedRecord):
+            rejected += 1
+            if len(rejections) < _REJECTIONS_KEPT:
+                rejections.append(record)
+            continue
+        turns += len(record.turns)
+        adapters[record.adapter or "unknown"] += 1
+        tools.update(call.name for call in record.tool_calls)
+        holds.update(name for name, has in _CONTENTS.items() if has(record))
     return TraceReading(
-        files=list(paths.values()),
+        files=[source.path for source in sources],
         adapters=dict(adapters.most_common()),
         traces=adapters.total(),
         turns=turns,

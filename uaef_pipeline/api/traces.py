@@ -1,7 +1,7 @@
 """Reading traces without evaluating them, and adding formats."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from uaef_pipeline.adapters import find_sources, read_object, split_sources
 from uaef_pipeline.adapters.custom import REGISTERED, CustomAdapter, Transform, code_version
 from uaef_pipeline.adapters.reader import ADAPTERS, Reader
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.run import RejectedRecord
+from uaef_pipeline.model.run import RejectedRecord, SourceFile
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
@@ -25,21 +25,30 @@ def read_traces(
 
     A record that cannot be read goes to `on_rejection`, or else gives a warning.
     """
+    project = project_reading(format, project_dir)
+    for record in read_sources(find_sources(paths, project), project):
+        if isinstance(record, AgentTrace):
+            yield record
+        elif on_rejection:
+            on_rejection(record)
+        else:
+            warnings.warn(f"{record.path}, line {record.line} was left out: {record.reason}.", stacklevel=2)
+
+
+def project_reading(format: str | None, project_dir: str | Path | None) -> Project:
+    """The project, with `format` in place of the one in its settings."""
     project = Project.open(project_dir)
-    if format:
-        project = Project(project.root, project.settings.model_copy(update={"format": format}))
-    sources = find_sources(paths, project)
-    shown = {source.sha256: source.path for source in sources}
+    return project.with_settings(project.settings.model_copy(update={"format": format})) if format else project
+
+
+def read_sources(sources: Sequence[SourceFile], project: Project) -> Iterator[AgentTrace | RejectedRecord]:
+    paths = {source.sha256: source.path for source in sources}
     with split_sources(sources, project) as pieces:
         for record in (record for piece in pieces for record in piece.read(project)):
             if isinstance(record, AgentTrace):
                 yield record
-                continue
-            rejected = RejectedRecord(path=shown[record.origin.sha256], line=record.origin.line, reason=record.reason)
-            if on_rejection:
-                on_rejection(rejected)
             else:
-                warnings.warn(f"{rejected.path}, line {rejected.line} was left out: {rejected.reason}.", stacklevel=2)
+                yield RejectedRecord(path=paths[record.origin.sha256], line=record.origin.line, reason=record.reason)
 
 
 @dataclass(frozen=True)

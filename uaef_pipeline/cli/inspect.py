@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from uaef_pipeline.analysis.wording import counted
 from uaef_pipeline.cli import options
 from uaef_pipeline.cli.console import NOT_CONCLUSIVE, AsJson, print_json, print_table, say, styled
 from uaef_pipeline.model.errors import UserError
@@ -37,9 +38,9 @@ def inspect(
 
 
 def _print_dataset(dataset: "DatasetReading") -> None:
-    counts = [_counted(dataset.rows, "row")]
+    counts = [counted(dataset.rows, "row")]
     if not dataset.problem:
-        counts.append(_counted(dataset.cases, "case"))
+        counts.append(counted(dataset.cases, "case"))
     if dataset.conversations:
         counts.append(f"{dataset.conversations:,} with several turns")
     say(f"Dataset {dataset.table}: {', '.join(counts)}", "bold")
@@ -51,8 +52,8 @@ def _print_dataset(dataset: "DatasetReading") -> None:
 
 
 def _print_traces(reading: "TraceReading") -> None:
-    files = reading.files[0] if len(reading.files) == 1 else _counted(len(reading.files), "file")
-    counts = f"{_counted(reading.traces, 'trace')}, {_counted(reading.turns, 'turn')}, {reading.rejected:,} rejected"
+    files = reading.files[0] if len(reading.files) == 1 else counted(len(reading.files), "file")
+    counts = f"{counted(reading.traces, 'trace')}, {counted(reading.turns, 'turn')}, {reading.rejected:,} rejected"
     say(f"Traces in {files}: {counts}", "bold")
     if reading.traces:
         say(f"Read as: {_most_common(reading.adapters)}")
@@ -70,7 +71,3 @@ def _print_traces(reading: "TraceReading") -> None:
 def _most_common(counts: dict[str, int]) -> str:
     listed = ", ".join(f"{name} ({count:,})" for name, count in list(counts.items())[:_LISTED])
     return listed if len(counts) <= _LISTED else f"{listed} and {len(counts) - _LISTED:,} more"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
