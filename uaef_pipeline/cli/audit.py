@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uaef_pipeline.cli.console import GATE_FAILED, AsJson, number, print_json, print_table, progress_bars, say
+from uaef_pipeline.analysis.wording import number
+from uaef_pipeline.cli.console import GATE_FAILED, AsJson, print_json, print_table, progress_bars, say
 from uaef_pipeline.model.errors import UserError
 
 if TYPE_CHECKING:

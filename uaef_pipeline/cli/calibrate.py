@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uaef_pipeline.cli.console import AsJson, RunArgument, number, print_json, print_table, say
+from uaef_pipeline.analysis.wording import number
+from uaef_pipeline.cli.console import AsJson, RunArgument, print_json, print_table, say
 from uaef_pipeline.cli.options import split_names
 
 if TYPE_CHECKING:

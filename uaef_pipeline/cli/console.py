@@ -43,22 +43,21 @@ def print_json(document: object) -> None:
     print(to_json(document, indent=2, inf_nan_mode="null", ensure_ascii=True).decode())
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence["str | Text"]]) -> None:
-    """A header that starts with `>` makes its column right-aligned."""
+def print_table(headers: Sequence[str], rows: Iterable[Sequence["str | Text"]], *, spare: str | None = None) -> None:
+    """A header that starts with `>` makes its column right-aligned. The `spare` one is left out if room is short."""
     from rich import box
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for header in headers:
-        justify = "right" if header.startswith(">") else "left"
-        table.add_column(styled(header.removeprefix(">")), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        title = header.removeprefix(">")
+        table.add_column(styled(title), justify="left" if title == header else "right", overflow="fold")
     for row in rows:
         table.add_row(*(styled(cell) if isinstance(cell, str) else cell for cell in row))
-    _console().print(table)
-
-
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
+    console = _console()
+    if spare and console.measure(table, options=console.options.update_width(sys.maxsize)).maximum > console.width:
+        del table.columns[headers.index(spare)]
+    console.print(table)
 
 
 @contextmanager
