@@ -26,6 +26,7 @@ _ENDINGS = (
     r"strasse|strase|str\.|gasse|weg|platz|allee|damm|ufer|straat|laan|plein|gracht|kade|dreef|vej|gade|straede|strade"
     r"|veien|vegen|vei|gata|gatan|vagen|stien|katu|tie|kuja|polku|braut|vegur|straeti|strati"
 )
+_JOINED_TYPES = rf"(?:{_ENDINGS}|Str\.|Strase|Strasse|Platz|Weg)"
 _TRAILING_TYPES = rf"(?i:{_ENDINGS}|utca|u\.|ut|utja|krt\.|ter|rkp\.|gate|cesta|ulica|sokak|caddesi|str)"
 _UNIT = r"(?i:apt|apartment|suite|ste|unit|flat|floor|bldg|building|room)\.? ?#?(?:[0-9]{1,5}[A-Za-z]?|[A-Z][0-9]{0,4})"
 
@@ -114,6 +115,10 @@ def _foreign(match: Match) -> Verdict:
     return not (is_english_word and not re.search(" [A-Z]", match[0])) and _whole(match)
 
 
+def _with_an_unusual_word(match: Match) -> Verdict:
+    return bool(_unusual_words(match)) and _whole(match)
+
+
 def _with_leading_type(match: Match) -> Verdict:
     name = re.sub(rf"\b{_PARTICLE}\b", "", match["name"])
     start, end = _whole(match)
@@ -156,7 +161,7 @@ def _before_a_town(match: Match) -> Verdict:
 
 
 def _rule(pattern: str, check: Callable[[Match], Verdict] = _whole, needs: str | None = None) -> Rule:
-    first = "0-9" if pattern.startswith(_NUMBER) else "0-9A-Z" if needs else None
+    first = "0-9" if pattern.startswith(_NUMBER) else "0-9A-Z" if pattern.startswith(_NAME) else None
     return Rule("STREET_ADDRESS", rf"{_START}(?:{pattern}){_END}", check, needs, first=first)
 
 
@@ -171,29 +176,42 @@ RULES = (
     _rule(r"(?i:p\.? ?o\.? box|post office box|postfach|postbus|apartado) [0-9]{1,6}"),
     _rule(rf"{_NUMBER} Broadway"),
     _rule(
-        rf"(?:A[mn] )?(?P<name>{_NAMES}) [0-9]{{1,3}}[a-z]?,\s[0-9]{{4,5}} (?P<town>[A-Z][a-z]{{2,30}})", _before_a_town
+        rf"(?:A[mn] )?(?P<name>{_NAMES}) [0-9]{{1,3}}[a-z]?,\s[0-9]{{4,5}} (?P<town>[A-Z][a-z]{{2,30}})",
+        _before_a_town,
+        needs=r"[0-9][a-z]?,\s[0-9]{4,5} [A-Z]",
     ),
     _rule(rf"(?:[Tt]he )?(?:corner|intersection) of {_CORNER} (?:and|&) {_CORNER}"),
-    _rule(rf"{_NUMBER},? (?P<name>{_NAMES}) (?:(?i:{_PLAIN_TYPES})|{_OTHER_TYPES})(?: [NSEW]{{1,2}})?", _english),
-    _rule(rf"{_NUMBER} (?P<name>(?:[a-z0-9][a-z'.]{{1,20}} ){{1,3}})(?:{_PLAIN_TYPES})", _english),
-    _rule(rf"(?:(?i:{_LEADING_TYPES})\.?|Via|C/) (?P<name>(?:{_WORD} ){{0,4}}{_WORD}),? {_NUMBER}", _with_leading_type),
+    _rule(
+        rf"{_NUMBER},? (?P<name>{_NAMES}) (?:(?i:{_PLAIN_TYPES})|{_OTHER_TYPES})(?: [NSEW]{{1,2}})?",
+        _english,
+        needs=rf" (?:(?i:{_PLAIN_TYPES})|{_OTHER_TYPES})\b",
+    ),
+    _rule(
+        rf"{_NUMBER} (?P<name>(?:[a-z0-9][a-z'.]{{1,20}} ){{1,3}})(?:{_PLAIN_TYPES})",
+        _english,
+        needs=rf" (?:{_PLAIN_TYPES})\b",
+    ),
+    _rule(
+        rf"(?:(?i:{_LEADING_TYPES})\.?|Via|C/) (?P<name>(?:{_WORD} ){{0,4}}{_WORD}),? {_NUMBER}",
+        _with_leading_type,
+        needs=rf"(?:^|[^A-Za-z])(?:(?i:{_LEADING_TYPES})\.?|Via|C/) ",
+    ),
     _rule(
         rf"{_NUMBER},? (?:bis )?(?:(?i:{_LEADING_TYPES})\.?|Via|[Pp]lace de|[Rr]oute de) "
         rf"(?P<name>(?:{_PARTICLE} ){{0,2}}(?:[dl]')?(?:{_NAMES}|[a-z]{{3,30}}))",
         _with_leading_type,
+        needs=rf" (?:(?i:{_LEADING_TYPES})\.?|Via|[Pp]lace de|[Rr]oute de) ",
     ),
-    _rule(rf"(?:[A-Z]\. )?[A-Za-z][A-Za-z-]{{2,40}}(?:{_ENDINGS}|Str\.|Strase|Strasse|Platz|Weg) ?{_NUMBER}", _foreign),
     _rule(
-        rf"{_NAME}(?: {_NAME})? {_TRAILING_TYPES} {_NUMBER}",
-        lambda match: bool(_unusual_words(match)) and _whole(match),
+        rf"(?:[A-Z]\. )?[A-Za-z][A-Za-z-]{{2,40}}{_JOINED_TYPES} ?{_NUMBER}", _foreign, needs=rf"{_JOINED_TYPES} ?[0-9]"
+    ),
+    _rule(
+        rf"{_NAME}(?: {_NAME})? {_TRAILING_TYPES} {_NUMBER}", _with_an_unusual_word, needs=rf" {_TRAILING_TYPES} [0-9]"
     ),
     _rule(
         rf"{_NAMES}(?: [a-z]{{2,12}}\.?)? {_NUMBER}|(?:[0-9]{{2,6}} )?{_NUMBER} {_NAMES}(?: {_NUMBER})?",
         _by_surroundings,
-        _SURROUNDINGS,
+        needs=_SURROUNDINGS,
     ),
-    _rule(
-        rf"{_NUMBER} (?:[a-z][a-z'.]{{1,30}} ){{1,3}}(?:{_NUMBER} )?{_UNIT}",
-        lambda match: bool(_unusual_words(match)) and _whole(match),
-    ),
+    _rule(rf"{_NUMBER} (?:[a-z][a-z'.]{{1,30}} ){{1,3}}(?:{_NUMBER} )?{_UNIT}", _with_an_unusual_word, needs=_UNIT),
 )

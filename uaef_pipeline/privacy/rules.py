@@ -30,7 +30,7 @@ class Rule:
     pattern: str
     check: Callable[[Match], Verdict] | None = None
     needs: str | None = None
-    """A pattern without which the text is not searched."""
+    """A simpler pattern without which the text is not searched. Only this one joins the pass over every text."""
     certain: bool = False
     """Whether the form alone proves a finding, with no word around it."""
     first: str | None = None
@@ -42,6 +42,11 @@ class _CompiledRule:
         self._rule, self._pattern = rule, re.compile(rule.pattern, re.ASCII)
         self._group = self._pattern.groupindex.get("value", 0)
         self._start = re.compile(f"[{rule.first}](?<=(?={rule.pattern}).)", re.ASCII) if rule.first else None
+        self._alone = _Screen([rule.pattern]) if rule.needs else None
+
+    def may_match(self, shape: bytes) -> bool:
+        """For a text that has passed the screen of all rules."""
+        return self._alone is None or bool(self._alone.matching(shape))
 
     def find(self, shape: str) -> Iterator[Span]:
         position, check = 0, self._rule.check
@@ -78,18 +83,11 @@ class Cue:
 
 
 class RuleSet:
-    """RE2 tries all patterns in one pass, without their look-arounds; Python then runs the few that matched."""
+    """RE2 screens a text for all rules in one pass; Python then runs the few that may match."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        options = re2.Options()
-        options.max_mem, options.encoding = _SET_MEMORY, re2.Options.Encoding.LATIN1
-        self._set = re2.Set.SearchSet(options)
         self._rules = [_CompiledRule(rule) for rule in rules]
-        for rule in rules:
-            self._set.Add(_loosened(rule.pattern))
-        self._needed = {i: self._set.Add(_loosened(rule.needs)) for i, rule in enumerate(rules) if rule.needs}
-        self._set.Add(b"^")  # RE2 reports a failure as "no match"; this always matches, which tells the two apart.
-        self._set.Compile()
+        self._screen = _Screen([rule.needs or rule.pattern for rule in rules])
 
     def may_match(self, text: bytes) -> bool:
         return bool(self._worth_running(text))
@@ -100,12 +98,25 @@ class RuleSet:
         return [span for rule in rules for span in rule.find(view.shape)] if rules else []
 
     def _worth_running(self, shape: bytes) -> list[_CompiledRule]:
-        matched = self._set.Match(shape)
-        if matched is None:
-            return self._rules
-        if len(matched) == 1:
-            return []
-        return [self._rules[i] for i in sorted(matched) if i < len(self._rules) and self._needed.get(i, i) in matched]
+        return [self._rules[index] for index in self._screen.matching(shape) if self._rules[index].may_match(shape)]
+
+
+class _Screen:
+    """Patterns without their look-arounds, as one automaton. Its states multiply, and building them is its cost."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        options = re2.Options()
+        options.max_mem, options.encoding = _SET_MEMORY, re2.Options.Encoding.LATIN1
+        self._set, self._count = re2.Set.SearchSet(options), len(patterns)
+        for pattern in patterns:
+            self._set.Add(_loosened(pattern))
+        self._set.Add(b"^")  # RE2 reports a failure as "no match"; this always matches, which tells the two apart.
+        self._set.Compile()
+
+    def matching(self, shape: bytes) -> Sequence[int]:
+        """The numbers of the patterns that may match, in order."""
+        matched: list[int] | None = self._set.Match(shape)
+        return range(self._count) if matched is None else sorted(matched)[:-1]
 
 
 def _loosened(pattern: str) -> bytes:
