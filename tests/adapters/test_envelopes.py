@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support.reading import model_span, read, recorded, saved
 from tests.support.traces import chat
-from uaef_pipeline.adapters import chunks, find_sources, framing, split_sources
-from uaef_pipeline.adapters.envelopes import envelope_lines
+from uaef_pipeline.adapters import find_sources, split_sources
+from uaef_pipeline.adapters.files import chunks, framing
+from uaef_pipeline.adapters.files.envelopes import envelope_lines
 from uaef_pipeline.adapters.reader import Reader
 from uaef_pipeline.model.settings import Settings
 from uaef_pipeline.project import Project

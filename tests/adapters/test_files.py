@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from tests.support.aws import MotoServer
 from tests.support.reading import lines, read, saved
 from tests.support.traces import chat
-from uaef_pipeline.adapters import chunks, find_sources, framing, split_sources
+from uaef_pipeline.adapters import find_sources, split_sources
+from uaef_pipeline.adapters.files import chunks, framing
 from uaef_pipeline.api.traces import read_traces
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.store.aws import aws_client

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.reading import model_span, saved
 from tests.support.traces import chat
-from uaef_pipeline.adapters import chunks
+from uaef_pipeline.adapters.files import chunks
 from uaef_pipeline.model.errors import UserError
 
 

@@ -1,9 +1,9 @@
 """Native traces in, `AgentTrace` out."""
 
-from uaef_pipeline.adapters.files import describe_file, find_sources
-from uaef_pipeline.adapters.objects import read_object, read_reply
-from uaef_pipeline.adapters.pieces import Piece
-from uaef_pipeline.adapters.splitting import Surveyor, reader_fingerprint, split_sources
+from uaef_pipeline.adapters.files.finding import describe_file, find_sources
+from uaef_pipeline.adapters.files.pieces import Piece
+from uaef_pipeline.adapters.files.splitting import Surveyor, reader_fingerprint, split_sources
+from uaef_pipeline.adapters.objects import read_object, read_objects, read_reply
 
 __all__ = [
     "Piece",
@@ -11,6 +11,7 @@ __all__ = [
     "describe_file",
     "find_sources",
     "read_object",
+    "read_objects",
     "read_reply",
     "reader_fingerprint",
     "split_sources",

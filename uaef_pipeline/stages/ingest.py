@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from uaef_pipeline.adapters import Piece, Surveyor, reader_fingerprint, split_sources
-from uaef_pipeline.adapters.joining import Survey, run_surveys
+from uaef_pipeline.adapters.files.joining import Survey, run_surveys
 from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.metrics.facts import FACTS_VERSION, FactFinder, key_fingerprint
 from uaef_pipeline.model.base import Model
@@ -32,7 +32,7 @@ _PACK_BYTES = 4 << 20
 _SHARD_BYTES = 32 << 20
 _SHARD_ROWS = 10_000
 _KEPT_REJECTIONS = 1000
-_BYTES_A_SECOND = 2 << 20
+SCRUBBED_BYTES_A_SECOND = 2 << 20
 _SURVEYED_BYTES_A_SECOND = 20 << 20
 
 
@@ -108,7 +108,7 @@ def _read_packs(project: Project, plan: Plan, identity: str) -> list[PackResult]
         results = {task.cache_key: _finished(project, task) for task in tasks}
         if unfinished := [task for task in tasks if results[task.cache_key] is None]:
             prepare_scrubbing(project)
-            seconds = sum(piece.size for task in unfinished for piece in task.pieces) / _BYTES_A_SECOND
+            seconds = sum(piece.size for task in unfinished for piece in task.pieces) / SCRUBBED_BYTES_A_SECOND
             local = any(piece.spooled for task in unfinished for piece in task.pieces)
             fresh = run_tasks(
                 project,

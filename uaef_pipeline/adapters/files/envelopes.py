@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from pydantic_core import from_json, to_json
 
-from uaef_pipeline.adapters.framing import CUT, JsonWindow
+from uaef_pipeline.adapters.files.framing import CUT, JsonWindow
 from uaef_pipeline.adapters.reader import LABELS, Reader
 from uaef_pipeline.adapters.spans.formats import SPANS
 from uaef_pipeline.adapters.spans.otel import BATCHES, SCOPES, SPAN_LISTS

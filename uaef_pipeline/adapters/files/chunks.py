@@ -15,9 +15,9 @@ from typing import IO, Any
 
 from pydantic_core import to_json
 
-from uaef_pipeline.adapters import framing
-from uaef_pipeline.adapters.envelopes import NoEnvelope, envelope_lines
-from uaef_pipeline.adapters.files import S3, opened, sha256_of
+from uaef_pipeline.adapters.files import framing
+from uaef_pipeline.adapters.files.envelopes import NoEnvelope, envelope_lines
+from uaef_pipeline.adapters.files.finding import S3, opened, sha256_of
 from uaef_pipeline.adapters.reader import Reader
 from uaef_pipeline.adapters.table import table_rows
 from uaef_pipeline.adapters.values import BadRecord

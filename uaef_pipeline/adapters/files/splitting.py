@@ -10,10 +10,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from uaef_pipeline.adapters import chunks as chunking
-from uaef_pipeline.adapters.chunks import Chunk, chunks_of
-from uaef_pipeline.adapters.joining import Place, Survey, grouped_places, remembered_chunks, run_surveys
-from uaef_pipeline.adapters.pieces import JoinedPiece, Piece, PlainPiece
+from uaef_pipeline.adapters.files import chunks as chunking
+from uaef_pipeline.adapters.files.chunks import Chunk, chunks_of
+from uaef_pipeline.adapters.files.joining import Place, Survey, grouped_places, remembered_chunks, run_surveys
+from uaef_pipeline.adapters.files.pieces import JoinedPiece, Piece, PlainPiece
 from uaef_pipeline.adapters.reader import LOOKED_FOR, Reader, is_empty_page
 from uaef_pipeline.adapters.values import BadRecord
 from uaef_pipeline.model.errors import UserError
