@@ -1,6 +1,7 @@
-"""Clients for the AWS services that run or record agents."""
+"""What calling agents on AWS and reading their logs have in common."""
 
 import os
+import re
 from typing import Any
 
 import boto3
@@ -8,6 +9,11 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError
 
 from uaef_pipeline.model.errors import UserError
+
+RUNTIME_ARN = re.compile(
+    r"(?P<runtime>arn:aws[\w-]*:bedrock-agentcore:(?P<region>[a-z0-9-]+):\d{12}:runtime/(?P<id>[\w-]+))"
+    r"(?:/runtime-endpoint/(?P<endpoint>\w+))?"
+)
 
 
 def aws_client(service: Any, region: str | None, config: Config) -> Any:

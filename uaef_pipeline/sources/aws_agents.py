@@ -1,5 +1,6 @@
 """Agents on AgentCore Runtime and on Bedrock Agents."""
 
+import base64
 import json
 import re
 import time
@@ -14,14 +15,10 @@ from pydantic_core import to_jsonable_python
 
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.settings.sources import AgentSettings
-from uaef_pipeline.sources.aws import aws_client
+from uaef_pipeline.sources.aws import RUNTIME_ARN, aws_client
 from uaef_pipeline.sources.bodies import collect, read_body
 from uaef_pipeline.sources.calls import Agent, AgentFailed, NotReached, Question, filled, timed_out
 
-RUNTIME_ARN = re.compile(
-    r"(?P<runtime>arn:aws[\w-]*:bedrock-agentcore:(?P<region>[a-z0-9-]+):\d{12}:runtime/(?P<id>[\w-]+))"
-    r"(?:/runtime-endpoint/(?P<endpoint>\w+))?"
-)
 _BEDROCK_AGENT = re.compile(
     r"(?:arn:aws[\w-]*:bedrock:(?P<region>[a-z0-9-]+):\d{12}:agent-alias/|bedrock:)(?P<id>\w{1,10})/(?P<alias>\w{1,10})"
 )
@@ -86,10 +83,9 @@ def _bedrock_agent(settings: AgentSettings, alias: re.Match[str]) -> Agent:
             )
         with closing(response["completion"]) as stream:
             events = list(stream)
-        # Chunks may split a character, so they are joined before they are decoded.
         answer = b"".join(event["chunk"].get("bytes", b"") for event in events if "chunk" in event)
         others = to_jsonable_python([event for event in events if "chunk" not in event], bytes_mode="base64")
-        chunks = [{"chunk": {"bytes": answer.decode(errors="replace")}}] if answer else []
+        chunks = [{"chunk": {"bytes": base64.b64encode(answer).decode()}}] if answer else []
         return {"request": {"inputText": question.query}, "completion": [*others, *chunks]}
 
     return ask

@@ -12,8 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.settings.sources import PullSettings
-from uaef_pipeline.sources.aws import aws_client
-from uaef_pipeline.sources.aws_agents import RUNTIME_ARN
+from uaef_pipeline.sources.aws import RUNTIME_ARN, aws_client
 from uaef_pipeline.sources.recordings import Record, Recording, Window, chosen_fields, recordings_in
 
 _SHARED_SPANS = "aws/spans"

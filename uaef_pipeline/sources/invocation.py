@@ -6,7 +6,6 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from itertools import count
 from typing import Any
 
 from uaef_pipeline.model.case import Case
@@ -36,28 +35,13 @@ class Invocation:
 
     def complete(self, journal: Journal, cases: Sequence[Case], trials: int) -> None:
         """Holds the conversations that the journal lacks, and delivers them all as trace files."""
-        wanted = [(case, trial) for trial in range(trials) for case in cases]
-        report_progress("Calling the agent", 0, len(wanted))
         try:
-            with ThreadPoolExecutor(self._settings.concurrency) as pool:
-                try:
-                    futures = [pool.submit(self._converse, journal, case, trial) for case, trial in wanted]
-                    for done, future in enumerate(as_completed(futures), 1):
-                        future.result()
-                        report_progress("Calling the agent", done, len(wanted))
-                except KeyboardInterrupt:
-                    report_progress("Stopping when the calls under way have ended", 0, 1)
-                    raise
-                finally:
-                    # After an error or Ctrl-C no call begins, and those under way still record their replies.
-                    self._stopping.set()
-                    pool.shutdown(cancel_futures=True)
+            finished = self._hold_all(journal, [(case, trial) for trial in range(trials) for case in cases])
         except NotReached as error:
             if journal.is_empty:
                 journal.close(keep_traces=False)
                 raise
             raise UserError(f"{error} The replies so far are kept: the same command goes on from here.") from None
-        finished = [future.result() for future in futures]
         if all(progress.refusal for progress in finished):
             journal.close(keep_traces=False)
             raise UserError(f"Every call failed. {finished[0].refusal}")
@@ -67,28 +51,44 @@ class Invocation:
             progress.trace.answers_only = answers_only
         journal.deliver(finished)
 
+    def _hold_all(self, journal: Journal, wanted: list[tuple[Case, int]]) -> list[Progress]:
+        report_progress("Calling the agent", 0, len(wanted))
+        pool = ThreadPoolExecutor(self._settings.concurrency)
+        try:
+            futures = [pool.submit(self._converse, journal, case, trial) for case, trial in wanted]
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()
+                report_progress("Calling the agent", done, len(wanted))
+        except KeyboardInterrupt:
+            report_progress("Stopping when the calls under way have ended", 0, 1)
+            raise
+        finally:
+            # After an error or Ctrl-C no call begins, and those under way still record their replies.
+            self._stopping.set()
+            pool.shutdown(cancel_futures=True)
+        return [future.result() for future in futures]
+
     def _converse(self, journal: Journal, case: Case, trial: int) -> Progress:
         queries = [turn.input or "" for turn in case.turns]
         key = content_hash(case.case_id, queries, trial)[:32]
         progress = journal.get(key) or _new_conversation(case, trial)
-        trace = progress.trace
-        while len(trace.turns) < len(queries) and not (progress.awaiting_reply or trace.failure):
+        trace, attempt = progress.trace, 0
+        while len(trace.turns) < len(queries):
+            if progress.awaiting_reply or trace.failure or self._stopping.is_set():
+                break
             turn = len(trace.turns)
-            question = Question(queries[turn], trace.trace_id, turn + 1, case.case_id, trial)
-            for attempt in count():
-                if self._stopping.is_set():
-                    return progress
-                journal.put(key, progress.model_copy(update={"awaiting_reply": True}))
-                try:
-                    self._ask(question, progress)
-                except NotReached as error:
-                    journal.put(key, progress)
-                    if attempt + 1 >= error.attempts:
-                        raise
-                    self._stopping.wait(seconds_to_wait(attempt, error.retry_after))
-                else:
-                    journal.put(key, progress)
-                    break
+            journal.put(key, progress.model_copy(update={"awaiting_reply": True}))
+            try:
+                self._ask(Question(queries[turn], trace.trace_id, turn + 1, case.case_id, trial), progress)
+            except NotReached as error:
+                journal.put(key, progress)
+                if attempt + 1 >= error.attempts:
+                    raise
+                self._stopping.wait(seconds_to_wait(attempt, error.retry_after))
+                attempt += 1
+            else:
+                journal.put(key, progress)
+                attempt = 0
         return progress
 
     def _ask(self, question: Question, progress: Progress) -> None:

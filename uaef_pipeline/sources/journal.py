@@ -65,7 +65,8 @@ class Journal:
 
     @property
     def is_empty(self) -> bool:
-        return not any(progress and (progress.trace.turns or progress.awaiting_reply) for progress in self._all())
+        recorded = filter(None, (self.get(path.stem) for path in (self.folder / _CALLS).glob("[!.]*.json")))
+        return not any(progress.trace.turns or progress.awaiting_reply for progress in recorded)
 
     def close(self, *, keep_traces: bool) -> None:
         """The next invocation starts afresh."""
@@ -73,6 +74,3 @@ class Journal:
         with suppress(OSError):
             for empty_parent in self.folder.parents[:2]:
                 empty_parent.rmdir()
-
-    def _all(self) -> Iterable[Progress | None]:
-        return (self.get(path.stem) for path in (self.folder / _CALLS).glob("[!.]*.json"))

@@ -38,12 +38,9 @@ def only_one(project: Project, activity: str) -> Iterator[None]:
     """Keeps a second process from doing the same work at the same time."""
     folder = project.create_state_folder() / "locks"
     folder.mkdir(exist_ok=True)
-    lock = FileLock(folder / f"{content_hash(activity)[:16]}.lock")
     try:
-        lock.acquire(blocking=False)
+        held = FileLock(folder / f"{content_hash(activity)[:16]}.lock").acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another process is already {activity}. Wait for it to end.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from uaef_pipeline.adapters.files import chunks as chunking
 from uaef_pipeline.adapters.files.chunks import Chunk, chunks_of
@@ -19,12 +19,7 @@ from uaef_pipeline.adapters.values import BadRecord
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import SourceFile
 from uaef_pipeline.project import Project
-
-
-class _Objects(Protocol):
-    def get(self, key: str) -> bytes | None: ...
-
-    def put(self, key: str, content: bytes) -> None: ...
+from uaef_pipeline.store.objects import Objects
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Surveyor:
     """Lets a pipeline run spread the first pass over workers, and keep its notes, which hold no text."""
 
     run: Callable[[Project, Sequence[Survey]], None] = run_surveys
-    objects: _Objects | None = None
+    objects: Objects | None = None
     notes_key: str = ""
     salt: bytes = b""
 

@@ -25,10 +25,7 @@ _LABELS: dict[Kind, str] = {
 }
 _KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels.split()}
 _KIND_KEYS = (
-    "gen_ai.operation.name",
-    "openinference.span.kind",
-    "traceloop.span.kind",
-    "llm.request.type",
+    *("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type"),
     "langfuse.observation.type",
 )
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
@@ -221,20 +218,16 @@ class Span:
         if isinstance(inner, dict) and "output" in inner and inner.keys() <= {"output", "kwargs"}:
             output = inner = inner["output"]
         messages = as_list(at(inner, "update", "messages") or inner)  # A LangGraph tool can return a command.
-        if (
-            messages
-            and is_message(messages[-1])
-            and (results := [r for s in prompt_in(messages[-1]) for r in s.results])
-        ):
+        last = prompt_in(messages[-1]) if messages and is_message(messages[-1]) else []
+        if results := [result for said in last for result in said.results]:
             return results[0]
         return Result(None, content_text(inner) if are_blocks(inner) else _plain(output))
 
     @property
     def retrieval(self) -> Retrieval:
-        documents = indexed(self.attributes, "retrieval.documents.") or self.attributes.get(
-            "gen_ai.retrieval.documents"
-        )
-        query = as_text(self.attributes.get("gen_ai.retrieval.query.text")) or question_in(self.input)
+        attributes = self.attributes
+        documents = indexed(attributes, "retrieval.documents.") or attributes.get("gen_ai.retrieval.documents")
+        query = as_text(attributes.get("gen_ai.retrieval.query.text")) or question_in(self.request)
         return Retrieval(query=query, passages=passages_in(documents or self.output))
 
 

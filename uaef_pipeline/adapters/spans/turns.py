@@ -106,10 +106,9 @@ class _Builder:
 
     def _open(self, question: str | None, work: list[Act]) -> None:
         """Without an enclosing span, each model call and each tool of one turn is a trace of its own."""
-        waiting = {call_id for call_id, _ in self.conversation.waiting}
         opening = work[0] if work and self.conversation.turns else None
         if opening and question in (None, self.conversation.turn.input):
-            resumes = opening.span.kind == "tool" if waiting else False
+            resumes = opening.span.kind == "tool" and self.conversation.waiting
             goes_on = opening.span.kind == "model" and _latest_results(opening.prompt)
             if resumes or (goes_on and not self._has_spoken):
                 return
@@ -219,15 +218,16 @@ class _Builder:
             turn.error = turn.error or last_model.span.error
             if last_model.span.error:
                 conversation.silent[len(conversation.turns) - 1] = last_model.agent
-        if last_model:
-            lacks_reply = last_model.reply is None and not self._has_spoken
-        else:
-            # A call that failed has no result to lack.
-            lacks_result = any(call.error is None for call in turn.tool_calls)
-            is_bare = turn.input is None and lacks_result and all(map(_is_bare_call, turn.steps))
-            lacks_reply = not turn.steps or is_bare
-        if lacks_reply and not answer and not turn.error:
+        if not answer and not turn.error and self._lacks_text(last_model):
             raise BadRecord(_NO_TEXT)
+
+    def _lacks_text(self, last_model: Act | None) -> bool:
+        """Whether the turn was recorded without its content. Scoring it would blame the agent for the tracer."""
+        if last_model:
+            return last_model.reply is None and not self._has_spoken
+        turn = self.conversation.turn
+        lacks_result = any(call.error is None for call in turn.tool_calls)  # A call that failed has none to lack.
+        return not turn.steps or (turn.input is None and lacks_result and all(map(_is_bare_call, turn.steps)))
 
 
 def _question(work: list[Act]) -> str | None:
