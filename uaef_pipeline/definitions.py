@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from uaef_pipeline.assets.comparison_sensor import comparison_sensor
+from uaef_pipeline.assets.landing_sensor import landing_sensor
 from uaef_pipeline.assets.layout import Layout
 from uaef_pipeline.assets.pipeline import pipeline_definitions
 from uaef_pipeline.assets.schedule import upkeep_definitions
-from uaef_pipeline.assets.sensors import sensors
 from uaef_pipeline.project import project_root
 
 if TYPE_CHECKING:
@@ -28,8 +29,9 @@ def build_definitions(
     return dg.Definitions.merge(
         pipeline_definitions(folder, layout, s3),
         upkeep_definitions(folder, layout),
+        dg.Definitions(sensors=[landing_sensor(layout), comparison_sensor(layout)]),
         # Backfills ignore a job's executor. A team's `Definitions` keep their own.
-        dg.Definitions(sensors=sensors(layout), executor=None if layout.key_prefix else dg.in_process_executor),
+        dg.Definitions(executor=None if layout.key_prefix else dg.in_process_executor),
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.dagster import land_day
 from tests.support.loopback import Response, serving
 from tests.support.traces import chat, rewarded
-from uaef_pipeline.assets import sensors
+from uaef_pipeline.assets import comparison_sensor
 from uaef_pipeline.stages.compare import baseline_ids
 
 
@@ -25,7 +25,7 @@ def test_a_run_made_elsewhere_is_compared_and_announced_once(workspace, dagster,
     workspace.publish("v1", rewarded([1] * 20))
     workspace.publish("v2", rewarded([0] * 20))
     assert compare_what_is_due(dagster) == []  # Its own command may still be at it.
-    monkeypatch.setattr(sensors, "_GRACE", timedelta(0))
+    monkeypatch.setattr(comparison_sensor, "_GRACE", timedelta(0))
     assert [result.success for result in compare_what_is_due(dagster)] == [True]
     assert workspace.json("show", "v2/default")["comparison"]["outcome"] == "fail"
     dagster.cursors.clear()
@@ -47,7 +47,7 @@ def test_a_failed_announcement_is_sent_later_and_users_text_stays_text(
     assert "answered 503" in caplog.text
     assert "secret-token" not in caplog.text
     webhook.status = 200
-    monkeypatch.setattr(sensors, "_GRACE", timedelta(0))
+    monkeypatch.setattr(comparison_sensor, "_GRACE", timedelta(0))
     compare_what_is_due(dagster)
     assert len(webhook.requests) == 2
     message = webhook.requests[-1].body
@@ -73,7 +73,7 @@ def test_a_baseline_under_other_settings_is_reevaluated_first_without_an_alert(
         "unchanged",
     )
     assert (len(workspace.json("list")), len(webhook.requests)) == (3, 1)
-    monkeypatch.setattr(sensors, "_GRACE", timedelta(0))
+    monkeypatch.setattr(comparison_sensor, "_GRACE", timedelta(0))
     assert compare_what_is_due(dagster) == []
 
 

@@ -26,6 +26,10 @@ compute_logs:
 # Keeps the terminal quiet. Every event is still in the UI.
 python_logs:
   python_log_level: WARNING
+# A sensor ticks thousands of times a day, and each tick's record grows with the number of runs.
+retention:
+  sensor:
+    purge_after_days: {skipped: 1}
 # A killed command stays "in progress" for ever, so only the runs that the daemon starts are counted.
 concurrency:
   runs:
@@ -65,7 +69,7 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     except ModuleNotFoundError as error:
         raise UserError(
             f"The Dagster instance in {home} needs the module {error.name}. For PostgreSQL, install "
-            "uaef-pipeline[cluster] and start the URL with postgresql+psycopg2://."
+            "uaef-pipeline[cluster], which brings the driver and a release of SQLAlchemy that uses it."
         ) from None
     except DBAPIError as error:
         raise UserError(f"Cannot open the database of the Dagster instance in {home}: {error.orig}") from None

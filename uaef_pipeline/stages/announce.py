@@ -23,14 +23,18 @@ class _Announcement(Model):
     at: datetime
 
 
-def is_news(project: Project, run: RunSummary, comparison: Comparison) -> bool:
+def may_be_news(run: RunSummary) -> bool:
+    """As far as can be told without reading the store."""
     return (
         bool(os.environ.get(WEBHOOK_VARIABLE))
         and run.supersedes is None
         and datetime.now(UTC) - run.created_at < _NEWS_FOR
         and (run.day is None or datetime.now(UTC).date() - run.day < _DAYS_ARE_NEWS_FOR)
-        and not project.store.objects.exists(_key(run, comparison))
     )
+
+
+def is_news(project: Project, run: RunSummary, comparison: Comparison) -> bool:
+    return may_be_news(run) and not project.store.objects.exists(_key(run, comparison))
 
 
 def announce(project: Project, run: RunSummary, comparison: Comparison) -> None:

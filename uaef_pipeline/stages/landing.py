@@ -89,11 +89,17 @@ def stamp_of(status: os.stat_result) -> tuple[str, float]:
 
 
 def _local_files(zone: Path, below: str) -> Iterator[_File]:
+    """It runs every ten seconds over every file, so it makes no `Path` for them."""
+    zone_name = zone.as_posix()
     for folder, folders, names in os.walk(zone / below, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
-        for path in (Path(folder, name) for name in names):
-            with suppress(OSError):  # It was moved meanwhile, or is a broken link.
-                yield _File(zone.as_posix(), list(path.relative_to(zone).parts), *stamp_of(path.stat()))
+        parts = Path(folder).parts[len(zone.parts) :]
+        for name in names:
+            try:
+                status = os.stat(f"{folder}/{name}")  # noqa: PTH116
+            except OSError:  # It was moved meanwhile, or is a broken link.
+                continue
+            yield _File(zone_name, [*parts, name], *stamp_of(status))
 
 
 def _s3_files(project: Project, zone: str, below: str) -> list[_File]:

@@ -41,12 +41,10 @@ def dataset_file(project: Project, name: str) -> Path | None:
     return found[0] if found else None
 
 
-def dataset_source(project: Project, request: RunRequest) -> SourceFile | None:
+def requested_dataset(project: Project, request: RunRequest) -> Path | None:
     """None when there is no file. A re-evaluation then keeps the stored cases."""
     path = Path(request.dataset_path) if request.dataset_path else dataset_file(project, request.dataset)
-    if path is None or (request.from_run and not path.exists()):
-        return None
-    return describe_file(path, project)
+    return None if path is None or (request.from_run and not path.exists()) else path
 
 
 def check_request(request: RunRequest) -> None:
@@ -75,7 +73,8 @@ def make_plan(project: Project, request: RunRequest) -> Plan:
     runs = project.store.runs
     if request.baseline:
         request = request.model_copy(update={"baseline": runs.get(request.baseline).run_id})
-    dataset = dataset_source(project, request)
+    dataset_path = requested_dataset(project, request)
+    dataset = describe_file(dataset_path, project) if dataset_path else None
     commit, dirty = project_revision(project.root)
     batch = extends = None
     if request.from_run:

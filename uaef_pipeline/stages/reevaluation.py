@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
+from uaef_pipeline.audit.uses import hash_of
 from uaef_pipeline.metrics.catalog import choose_metrics
 from uaef_pipeline.model.plan import RunRequest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.model.score import MetricSpec
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.plan import dataset_source, name_dataset, needs_scrubbing_again, with_choices
+from uaef_pipeline.stages.plan import name_dataset, needs_scrubbing_again, requested_dataset, with_choices
 from uaef_pipeline.store.history import all_runs, baselines_among
 
 # An error that has lasted this long is not a passing one, and retrying it every night would only cost calls.
@@ -41,6 +43,19 @@ def reevaluation_request(
     )
 
 
+def dataset_hash(project: Project, request: RunRequest) -> str | None:
+    """Of the re-evaluation's dataset file, if there is one. Many runs share a file, which is read once."""
+    if path := requested_dataset(project, request):
+        status = path.stat()
+        return _hash_in_state(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return None
+
+
+@lru_cache
+def _hash_in_state(path: Path, state: object) -> str | None:
+    return hash_of(path)
+
+
 @dataclass(frozen=True)
 class Scoring:
     """What decides the scores of a set of traces."""
@@ -56,10 +71,8 @@ class Scoring:
     @classmethod
     def today(cls, project: Project, run: Run, request: RunRequest) -> "Scoring":
         chosen = choose_metrics(with_choices(project, request), run.traces.recorded_scores)
-        source = dataset_source(project, request)
-        if source is None and run.cases and request.dataset == run.dataset:
-            source = run.cases.source
-        return cls({one.spec.name: one.spec for one in chosen}, source.sha256 if source else None)
+        stored = run.cases.source.sha256 if run.cases and request.dataset == run.dataset else None
+        return cls({one.spec.name: one.spec for one in chosen}, dataset_hash(project, request) or stored)
 
     def differences(self, other: "Scoring") -> list[str]:
         """The metrics that differ or that only one side has, and `the dataset`."""

@@ -11,8 +11,8 @@ from uaef_pipeline.model.plan import Plan, RunRequest
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.landing import Batch, batch_of, remove_delivered
-from uaef_pipeline.stages.plan import check_request, dataset_source
-from uaef_pipeline.stages.reevaluation import reevaluation_request, was_deleted
+from uaef_pipeline.stages.plan import check_request
+from uaef_pipeline.stages.reevaluation import dataset_hash, reevaluation_request, was_deleted
 
 
 class Receipt(Model):
@@ -61,16 +61,15 @@ def _new_files_request(project: Project, batch: Batch) -> RunRequest | None:
     return receipt.request if receipt.files != _state(project, batch.stamps) else None
 
 
-def landing_request(project: Project, batch: Batch) -> RunRequest | None:
-    """A run of changed files, else a re-evaluation if the dataset changed, else nothing."""
+def landing_request(project: Project, batch: Batch, current_id: str | None) -> RunRequest | None:
+    """A run of changed files, else a re-evaluation of the current run if the dataset changed, else nothing."""
     if request := _new_files_request(project, batch):
         return None if _is_deleted(project, batch) else request
-    current = project.store.runs.current(batch.agent_version, batch.dataset)
+    current = project.store.runs.find(current_id) if current_id else None
     if current is None:
         return None
     request = reevaluation_request(project, current)
-    source = dataset_source(project, request)
-    is_same = source is None or (current.cases and current.cases.source.sha256 == source.sha256)
+    is_same = dataset_hash(project, request) in (None, current.cases and current.cases.source.sha256)
     return None if is_same or was_deleted(project, current, request) else request
 
 
