@@ -37,6 +37,15 @@ def test_stored_patterns_give_the_same_page_without_being_found_again(workspace,
     assert comparison_page([view_of(workspace, *runs)]) == comparison_page([fresh]) == stored
 
 
+def test_intervals_are_named_after_their_level(workspace):
+    workspace.settings(compare={"alpha": 0.01})
+    refund_runs(workspace)
+    workspace.cli("compare", "v2/refunds", "--html", "c.html", "--markdown", "c.md", "--junit", "c.xml")
+    for name in ("c.html", "c.md", "c.xml"):
+        text = Path(name).read_text(encoding="utf-8")
+        assert ("99% interval" in text, "95% interval" in text) == (True, False)
+
+
 def test_the_best_trial_before_stands_beside_the_worst_after(workspace):
     runs = workspace.publish("v1", rewarded([[0, 1, 1], 1])), workspace.publish("v2", rewarded([[1, 0, 0], 1]))
     [pair] = view_of(workspace, *runs).broken

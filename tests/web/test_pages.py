@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support.judges import judges  # noqa: F401
+from tests.support.judges import judges, marked  # noqa: F401
 from tests.support.refunds import refund_runs
 from tests.support.traces import call, chat, rewarded
 from uaef_pipeline.api.compare import compare_runs
@@ -111,6 +111,19 @@ def test_comparing_agrees_with_the_command_also_after_the_settings_change(worksp
         assert found["outcome"] == outcome
     [pattern] = client.get("/api/compare/patterns", params=query).json()[new.run_id]
     assert (pattern["tool"], pattern["argument"]) == ("issue_refund", "amount")
+
+
+def test_a_later_calibration_reaches_a_comparison_that_was_stored_and_shown(workspace, client, judges):  # noqa: F811
+    labels = {f"{word}{n:02}": int(word == "fine") for word in ("fine", "poor") for n in range(10)}
+    judges.decide = lambda state: 0.1 if "poor" in state else 0.9
+    workspace.settings(decision_model=judges.decision_settings, metrics=["groundedness"])
+    old, new = (workspace.publish(version, marked(*labels)) for version in ("v1", "v2"))
+    compare_and_store(workspace.project, old, new)
+    address = f"/compare?run={old.run_id}&run={new.run_id}"
+    assert "Outside the gate until uaef calibrate shows agreement" in words(client.get(address))
+    workspace.table("labels.csv", [{"case_id": case, "rater": "a", "label": one} for case, one in labels.items()])
+    workspace.cli("calibrate", old.run_id, "--metric", "groundedness", "--labels", "labels.csv")
+    assert client.get(f"/api{address}").json()["outcome"] == "pass"
 
 
 def test_several_runs_are_compared_with_the_first(workspace, client):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from uaef_pipeline.metrics.call_matching import WrongArgument, best_pairs, wrong_arguments
+from uaef_pipeline.metrics.call_matching import WrongArgument, best_pairs, exact_calls_first, wrong_arguments
 from uaef_pipeline.metrics.units import units_of
 from uaef_pipeline.model.case import Case, ExpectedCall
 from uaef_pipeline.model.trace import AgentTrace, ToolCall
@@ -45,33 +45,29 @@ def line_up(trace: AgentTrace, case: Case | None, ignored: Collection[str] = ())
 
 
 def _against(expected: list[ExpectedCall], calls: list[LinedCall], ignored: Collection[str]) -> list[LinedCall]:
+    """Each call is keyed by its place among those made; a missing one follows the last place that was matched."""
     made = [call.made for call in calls if call.made]
     place_of = {id(call): place for place, call in enumerate(made)}
     placed = {
         (place, 0): call if call.name in ignored else call._replace(status="extra") for place, call in enumerate(calls)
     }
     reached = -1
-    # An exact call outweighs any number of near misses, as in `tool_call_recall`.
-    pairs = best_pairs(expected, made, worth=lambda share: (share == 1) + share * 1e-6)
-    for order, pair in enumerate(pairs, 1):
+    for order, pair in enumerate(best_pairs(expected, made, worth=exact_calls_first), 1):
         wanted, call, share = pair.expected, pair.made, pair.similarity
         if call is None:
             placed[reached, order] = LinedCall("missing", wanted.name, wanted, None)
             continue
-        reached = max(reached, place_of[id(call)])
-        wrong = () if share == 1 else tuple(wrong_arguments(wanted, call))
-        placed[place_of[id(call)], 0] = LinedCall(
-            "right" if share == 1 else "wrong", call.name, wanted, call, None, wrong
-        )
+        place, is_right = place_of[id(call)], share == 1
+        wrong = () if is_right else tuple(wrong_arguments(wanted, call))
+        placed[place, 0] = LinedCall("right" if is_right else "wrong", call.name, wanted, call, wrong=wrong)
+        reached = max(reached, place)
     return [placed[place] for place in sorted(placed)]
 
 
-def faults_in(calls: list[LinedCall], ignored: Collection[str] = ()) -> dict[Fault, str | None]:
+def faults_in(calls: list[LinedCall]) -> dict[Fault, str | None]:
     """Each fault once, with an example where there is one to give."""
     faults: dict[Fault, str | None] = {}
     for call in calls:
-        if call.name in ignored:
-            continue
         if call.status in ("missing", "extra"):
             faults[Fault("missed" if call.status == "missing" else "added", call.name)] = None
         for wrong in call.wrong:

@@ -19,15 +19,15 @@ from uaef_pipeline.store.contents import RunContents
 
 
 def compare(
-    baselines: Sequence[RunContents], candidate: RunContents, settings: ScoringKeys, calibrated: Collection[str] = ()
+    baselines: Sequence[RunContents], candidate: RunContents, settings: ScoringKeys, trusted: Collection[str]
 ) -> Comparison:
     """The first baseline names the comparison; more are pooled with it, for live traffic.
 
-    `calibrated` names the decision-model metrics that have a current calibration, and so may gate.
+    `trusted` names the decision-model metrics whose calibration shows that they agree with people, and so may gate.
     """
     before, after = baselines[0].run, candidate.run
     specs = {name: scores.spec for name, scores in before.scores.items() if before.metrics[name].scored}
-    gating = {name for name, spec in specs.items() if _gates(spec, settings.compare, calibrated)}
+    gating = {name for name, spec in specs.items() if gates(spec, settings.compare, trusted)}
     obstacles = {name: why for name in specs if (why := _obstacle(name, before, after))}
     pairing = Pairing(baselines, candidate)
     paired = {
@@ -40,16 +40,16 @@ def compare(
 
     metrics = {}
     for name, spec in specs.items():
-        gates = name in gating
+        decides = name in gating
         if name in trials:
             names = pairing.names(paired[name].compared) if pairing.paired else None
             metrics[name] = judge_change(
-                spec, trials[name], tests[name], settings.compare, gating=gates, case_names=names
+                spec, trials[name], tests[name], settings.compare, gating=decides, case_names=names
             )
         else:
             note = obstacles.get(name, "No case was scored against the same expectations in both runs.")
             metrics[name] = MetricComparison(
-                dimension=spec.dimension, verdict="not_comparable", gating=gates, blocks=gates, note=note
+                dimension=spec.dimension, verdict="not_comparable", gating=decides, blocks=decides, note=note
             )
 
     def cases(flags: Iterable[Flags]) -> list[str]:
@@ -60,7 +60,12 @@ def compare(
     for name, change in metrics.items():
         if change.verdict == "regression":
             regressions.setdefault(change.dimension, []).append(name)
-    new = [name for name, metric in after.metrics.items() if metric.scored and name not in specs]
+    warnings = []
+    if new := [name for name, metric in after.metrics.items() if metric.scored and name not in specs]:
+        warnings.append(f"Only the candidate has scores for {', '.join(new)}.")
+    untrusted = [name for name, spec in specs.items() if spec.kind == "decision" and name not in gating]
+    if untrusted and settings.compare.gate_metrics is None:
+        warnings.append(f"Outside the gate until `uaef calibrate` shows agreement with people: {', '.join(untrusted)}.")
     return decide(
         Comparison(
             baseline=before.run_id,
@@ -70,6 +75,7 @@ def compare(
             candidate_label=after.label,
             outcome="inconclusive",
             headline="",
+            alpha=settings.compare.alpha,
             paired=pairing.paired,
             paired_cases=len(cases(one.compared for one in paired.values())),
             lost_cases=cases([*absent, *(one.errored for name, one in paired.items() if name in gating)]),
@@ -79,16 +85,16 @@ def compare(
             regressions=regressions,
             missed_floors=missed_user_floors(after, settings),
             reasons=[],
-            warnings=[f"Only the candidate has scores for {', '.join(new)}."] if new else [],
+            warnings=warnings,
         )
     )
 
 
-def _gates(spec: MetricSpec, settings: CompareSettings, calibrated: Collection[str]) -> bool:
+def gates(spec: MetricSpec, settings: CompareSettings, trusted: Collection[str]) -> bool:
     if settings.gate_metrics is not None:
         return spec.name in settings.gate_metrics or spec.dimension in settings.gate_metrics
     if spec.kind == "decision":
-        return spec.name in calibrated
+        return spec.name in trusted
     return spec.dimension != "performance" and spec.name != "prompt_injection_detection"
 
 

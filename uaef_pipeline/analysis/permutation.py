@@ -84,7 +84,7 @@ class Significance(NamedTuple):
 def significance(metrics: Mapping[str, Trials], gating: Collection[str], alpha: float) -> dict[str, Significance]:
     """Two-sided tests. Gating metrics are adjusted over each other, and the rest over all, by step-down max-T."""
     varying = {name: trials for name, trials in sorted(metrics.items()) if trials.varying.any()}
-    spreads = {name: math.sqrt(trials.loadings @ trials.loadings) for name, trials in varying.items()}
+    spreads = {name: math.sqrt(np.square(trials.loadings).sum()) for name, trials in varying.items()}
     observed = {name: abs(float(t.gains[t.is_candidate].sum())) / spreads[name] for name, t in varying.items()}
     exchanges = {name: _Exchange(trials) for name, trials in varying.items()}
     permuted = {name: exchange for name, exchange in exchanges.items() if exchange.is_small}

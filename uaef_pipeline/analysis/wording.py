@@ -88,6 +88,10 @@ def tone(metric: "MetricComparison") -> str:
     return {"regression": "bad", "improvement": "good"}.get(metric.verdict, "plain")
 
 
+def interval_name(comparison: "Comparison") -> str:
+    return f"{100 * (1 - comparison.alpha):g}% interval"
+
+
 def basis(comparison: "Comparison") -> str:
     return counted(comparison.paired_cases, "paired case") if comparison.paired else "unpaired"
 

@@ -7,8 +7,10 @@ from typing import Literal
 import pyarrow as pa
 
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.contents import RunContents
+from uaef_pipeline.store.tables import TRACES, bodies_in
 from uaef_pipeline.table_files import replacing, write_table
 
 _SCORE_FIELDS = (
@@ -26,6 +28,7 @@ def export_run(
     """
     store, path = Project.open(project_dir).store, Path(to)
     contents = RunContents(store, store.runs.get(reference))
+    _spare_inputs(contents.run, path)
     if what == "scores":
         tables = (_with_run_id(table, contents).select(_SCORE_FIELDS.split()) for table in contents.score_tables())
         return write_table(path, tables)
@@ -33,10 +36,17 @@ def export_run(
         raise UserError(f"Cannot export {what!r}. Choose scores or traces.")
     if path.suffix.lower() != ".jsonl":
         return write_table(path, _trace_tables(contents))
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+    with replacing(path) as partial, partial.open("wb") as file:
         for table in contents.trace_tables(["body"]):
-            file.writelines(f"{body}\n" for body in table["body"].to_pylist())
+            file.writelines(body + b"\n" for body in bodies_in(table))
     return contents.run.counts.traces
+
+
+def _spare_inputs(run: Run, path: Path) -> None:
+    """The store holds only scrubbed copies, so the originals could not be had again."""
+    sources = [*run.traces.sources, *([run.cases.source] if run.cases else [])]
+    if path.exists() and any(Path(source.location).resolve() == path.resolve() for source in sources):
+        raise UserError(f"{path} is one of the files that this run was made from. Export to another name.")
 
 
 def _with_run_id(table: pa.Table, contents: RunContents) -> pa.Table:
@@ -46,7 +56,7 @@ def _with_run_id(table: pa.Table, contents: RunContents) -> pa.Table:
 def _trace_tables(contents: RunContents) -> Iterator[pa.Table]:
     """With the case that each trace was joined to, so that the rows join the exported scores."""
     cases, start = contents.results(next(iter(contents.run.scores)), ["case_id"])["case_id"], 0
-    for table in contents.trace_tables():
+    for table in contents.trace_tables([name for name in TRACES.names if name != "outline"]):
         joined = table.set_column(table.column_names.index("case_id"), "case_id", cases.slice(start, table.num_rows))
         start += table.num_rows
-        yield _with_run_id(joined.drop_columns("outline"), contents)
+        yield _with_run_id(joined, contents)

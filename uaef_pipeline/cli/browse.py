@@ -44,6 +44,7 @@ def list_(
             ]
             for run in runs[:limit]
         ],
+        spare="Created (UTC)",
     )
     if len(runs) > limit:
         say("There are more; raise --limit to see them.", "dim")

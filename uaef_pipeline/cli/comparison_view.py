@@ -1,6 +1,5 @@
 """A comparison on the terminal."""
 
-import shutil
 from typing import TYPE_CHECKING
 
 from uaef_pipeline.analysis import wording
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
 
 OUTCOME_STYLES = {"pass": "green", "inconclusive": "yellow", "fail": "red"}
 _TONE_STYLES = {"bad": "red", "good": "green", "doubt": "yellow", "plain": "dim"}
-_WIDE = 100
 
 
 def print_comparison(comparison: "Comparison") -> None:
@@ -23,7 +21,7 @@ def print_comparison(comparison: "Comparison") -> None:
     say(comparison.headline, f"bold {style}")
     say()
     if metrics:
-        _print_changes(metrics)
+        _print_changes(comparison)
     in_table = {describe_change(name, change) for name, change in metrics.items() if change.verdict == "regression"}
     for reason in comparison.reasons:
         if reason not in in_table:
@@ -34,24 +32,26 @@ def print_comparison(comparison: "Comparison") -> None:
     say(f"Outcome: {comparison.outcome} ({wording.basis(comparison)})", style)
 
 
-def _print_changes(metrics: dict[str, "MetricComparison"]) -> None:
-    rows = [_cells(name, change) for name, change in wording.by_concern(metrics)]
-    has_room = shutil.get_terminal_size((_WIDE, 0)).columns >= _WIDE
-    headers = [header for header in rows[0] if has_room or header != ">Worse/better"]
-    print_table(headers, [[row[header] for header in headers] for row in rows])
-    if not all(change.gating for change in metrics.values()):
+def _print_changes(comparison: "Comparison") -> None:
+    headers = ["Metric", ">Before", ">After", ">Change", ">Worse/better", ">Adj. p", "Verdict"]
+    rows = [_row(name, change) for name, change in wording.by_concern(comparison.metrics)]
+    print_table(headers, rows, spare=">Worse/better")
+    changes = comparison.metrics.values()
+    if not all(change.gating for change in changes):
         say("* outside the gate", "dim")
+    p_values = [one.p_adjusted for one in changes if one.verdict == "unchanged" and one.p_adjusted is not None]
+    if min(p_values, default=1) < comparison.alpha:
+        say("A change within the threshold counts as unchanged, however certain it is.", "dim")
     say()
 
 
-def _cells(name: str, change: "MetricComparison") -> dict[str, "str | Text"]:
-    verdict = wording.verdict(change) + ("" if change.gating else "*")
-    return {
-        "Metric": f"{name} ({change.unit})" if change.unit else name,
-        ">Before": wording.figure(change.baseline, change.unit),
-        ">After": wording.figure(change.candidate, change.unit),
-        ">Change": "0" if change.delta == 0 else wording.percent(change.percent),
-        ">Worse/better": f"{change.worse:,}/{change.better:,}" if change.worse or change.better else "",
-        ">Adj. p": wording.p_value(change.p_adjusted),
-        "Verdict": styled(verdict, _TONE_STYLES[wording.tone(change)]),
-    }
+def _row(name: str, change: "MetricComparison") -> list["str | Text"]:
+    return [
+        f"{name} ({change.unit})" if change.unit else name,
+        wording.figure(change.baseline, change.unit),
+        wording.figure(change.candidate, change.unit),
+        "0" if change.delta == 0 else wording.percent(change.percent),
+        f"{change.worse:,}/{change.better:,}" if change.worse or change.better else "",
+        wording.p_value(change.p_adjusted),
+        styled(wording.verdict(change) + ("" if change.gating else "*"), _TONE_STYLES[wording.tone(change)]),
+    ]

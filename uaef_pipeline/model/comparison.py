@@ -57,6 +57,8 @@ class Comparison(Model):
     outcome: Outcome
     headline: str
     """The outcome in one sentence."""
+    alpha: float = 0.05
+    """The intervals are at the level 1 - alpha."""
     paired: bool
     """False for live traffic, whose runs have different conversations."""
     paired_cases: int

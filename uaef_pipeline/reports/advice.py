@@ -97,6 +97,6 @@ def _doubts(run: Run, calibrations: Mapping[str, StoredCalibration | None]) -> I
     if widths and min(widths) > _WIDE_INTERVAL:
         text = f"With {counted(run.counts.cases, 'case')}, even the narrowest interval is {min(widths):.2f} wide."
         yield Advice("Add cases", f"{text} Four times as many would about halve it.", "metrics")
-    if unchecked := [name for name, found in calibrations.items() if not (found and found.is_current)]:
-        text = f"No current calibration backs {counted(len(unchecked), 'judged metric')}."
+    if unchecked := [name for name, found in calibrations.items() if not (found and found.is_trusted)]:
+        text = f"No calibration vouches for {counted(len(unchecked), 'judged metric')}."
         yield Advice("Check the judge", f"{text} Compare it with people's labels: uaef calibrate.", "judges")

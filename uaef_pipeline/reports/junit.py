@@ -30,7 +30,7 @@ def _suite(comparison: Comparison) -> Element:
 
     floors = {floor.name: floor for floor in comparison.missed_floors}
     for name, metric in comparison.metrics.items():
-        case, account = test_case(name, metric.dimension), _account(metric)
+        case, account = test_case(name, metric.dimension), _account(metric, wording.interval_name(comparison))
         if metric.blocks and metric.verdict == "regression":
             _mark(case, "failure", "regression", account, _worse_cases(metric))
         elif name in floors:
@@ -59,11 +59,11 @@ def _mark_floor(case: Element, floor: MissedFloor, detail: str) -> None:
     _mark(case, "error" if floor.mean is None else "failure", "floor", describe_floor(floor), detail)
 
 
-def _account(metric: MetricComparison) -> str:
+def _account(metric: MetricComparison, interval: str) -> str:
     text = wording.verdict(metric).capitalize() + ("" if metric.gating else " (not gating)")
     if metric.delta is not None:
         text += f": {wording.before_and_after(metric)}"
-        text += f", change {wording.change(metric)}, 95% interval {wording.change_interval(metric)}"
+        text += f", change {wording.change(metric)}, {interval} {wording.change_interval(metric)}"
         text += f", adjusted p {wording.p_value(metric.p_adjusted)}"
     return f"{text}. {metric.note or ''}".strip()
 

@@ -45,7 +45,7 @@ def _blocks(comparison: Comparison, patterns: Sequence[FailurePattern]) -> Itera
     yield sentence(comparison.headline)
     metrics = wording.by_concern(comparison.metrics)
     if moved := [item for item in metrics if item[1].verdict != "unchanged"]:
-        yield _table(moved)
+        yield _table(comparison, moved)
     yield from _list("Failure patterns", [f"{sentence(one.text)} Cases: {_cases(one.cases)}" for one in patterns])
     yield from _list("Why the gate did not pass", [sentence(reason) for reason in comparison.reasons])
     broken = [(name, one) for name, one in metrics if one.blocks and one.worse_cases]
@@ -55,15 +55,16 @@ def _blocks(comparison: Comparison, patterns: Sequence[FailurePattern]) -> Itera
     yield from _list("Warnings", [sentence(warning) for warning in comparison.warnings])
     if unchanged := [item for item in metrics if item[1].verdict == "unchanged"]:
         yield f"<details><summary>{wording.counted(len(unchanged), 'unchanged metric')}</summary>"
-        yield _table(unchanged)
+        yield _table(comparison, unchanged)
         yield "</details>"
     runs = f"Baseline {code(comparison.baseline)}, candidate {code(comparison.candidate)}"
     yield f"{wording.basis(comparison).capitalize()}. {runs}."
 
 
-def _table(metrics: list[tuple[str, MetricComparison]]) -> str:
+def _table(comparison: Comparison, metrics: list[tuple[str, MetricComparison]]) -> str:
+    interval = wording.interval_name(comparison)
     rows = [
-        ["Metric", "Verdict", "Baseline", "Candidate", "Change", "95% interval", "Adjusted p", "Worse / better"],
+        ["Metric", "Verdict", "Baseline", "Candidate", "Change", interval, "Adjusted p", "Worse / better"],
         [":--", ":--", *["--:"] * 6],
     ]
     for name, metric in metrics:

@@ -40,14 +40,27 @@ def compare_pair(project: Project, baseline: Run, candidate: Run, pooled: Sequen
 
     store = project.store
     baselines = [RunContents(store, run) for run in (baseline, *pooled)]
-    return compare(baselines, RunContents(store, candidate), project.settings, _calibrated(project, candidate))
+    return compare(baselines, RunContents(store, candidate), project.settings, trusted_metrics(project, candidate))
 
 
-def _calibrated(project: Project, run: Run) -> set[str]:
+def trusted_metrics(project: Project, run: Run) -> frozenset[str]:
+    """The run's decision-model metrics that a calibration lets into the gate."""
     from uaef_pipeline.analysis.calibration_records import calibration_for
 
     specs = (scores.spec for scores in run.scores.values() if scores.spec.kind == "decision")
-    return {spec.name for spec in specs if (found := calibration_for(project.store, spec)) and found.is_current}
+    return frozenset(one.name for one in specs if (found := calibration_for(project.store, one)) and found.is_trusted)
+
+
+def is_up_to_date(project: Project, comparison: Comparison, candidate: Run) -> bool:
+    """Whether today's settings and calibrations would give a comparison that was stored with its candidate."""
+    from uaef_pipeline.analysis.compare import gates
+
+    today, trusted = project.settings.snapshot(), trusted_metrics(project, candidate)
+    return all(candidate.config.get(key) == today[key] for key in ("compare", "thresholds")) and all(
+        change.gating == gates(candidate.scores[name].spec, project.settings.compare, trusted)
+        for name, change in comparison.metrics.items()
+        if name in candidate.scores
+    )
 
 
 def compare_and_store(project: Project, baseline: Run, candidate: Run, pooled: Sequence[Run] = ()) -> Comparison:

@@ -19,7 +19,7 @@ from uaef_pipeline.model.run import Run, RunSummary
 from uaef_pipeline.project import Project
 from uaef_pipeline.reports.comparison_view import ComparisonView, comparison_view
 from uaef_pipeline.reports.run_view import RunView, run_view
-from uaef_pipeline.stages.compare import baseline_ids, comparison_with
+from uaef_pipeline.stages.compare import baseline_ids, comparison_with, is_up_to_date, trusted_metrics
 from uaef_pipeline.store.objects import Damaged
 from uaef_pipeline.web.case_table import CaseTable
 
@@ -105,15 +105,20 @@ class Library:
         """`baselines` is one run, or else the candidate's own: none, or the earlier days of live traffic."""
         named = [*baselines, candidate] if len(baselines) == 1 else [candidate]
         return self.known_comparison(candidate, baselines) or self._comparisons.get(
-            (candidate.run_id, *baselines), lambda: compare_runs(*named, project_dir=self.project.root).comparisons[0]
+            self._comparison_key(self.run(candidate.run_id), baselines),
+            lambda: compare_runs(*named, project_dir=self.project.root).comparisons[0],
         )
 
     def known_comparison(self, candidate: RunSummary, baselines: Sequence[str]) -> Comparison | None:
         """Without working it out. The pipeline's own serves while the rules for comparing are those of its day."""
-        if found := self._comparisons.find((candidate.run_id, *baselines)):
-            return found
-        stored = comparison_with(self.project, candidate, baselines[0]) if baselines else None
-        if stored is None or stored.pooled != [*baselines[1:]]:
+        if not baselines:
             return None
-        then, today = self.run(candidate.run_id).config, self.project.settings.snapshot()
-        return stored if all(then.get(key) == today[key] for key in ("compare", "thresholds")) else None
+        run = self.run(candidate.run_id)
+        if found := self._comparisons.find(self._comparison_key(run, baselines)):
+            return found
+        stored = comparison_with(self.project, run, baselines[0])
+        serves = stored and stored.pooled == [*baselines[1:]] and is_up_to_date(self.project, stored, run)
+        return stored if serves else None
+
+    def _comparison_key(self, candidate: Run, baselines: Sequence[str]) -> Hashable:
+        return candidate.run_id, *baselines, trusted_metrics(self.project, candidate)
