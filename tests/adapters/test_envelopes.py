@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.reading import model_span, read, recorded, saved
+from tests.support.reading import model_span, only, read, recorded, saved
 from tests.support.traces import chat
 from uaef_pipeline.adapters import find_sources, split_sources
 from uaef_pipeline.adapters.files import chunks, framing
@@ -91,6 +91,24 @@ def test_wrapped_conversations_are_not_taken_for_a_stream_of_updates(count):
     wrapped = [one | {"case_id": f"c{number}"} for number, one in enumerate(CHATS[:count])]
     traces, _ = read(saved([{"conversations": wrapped}]))
     assert [(one.case_id, len(one.turns)) for one in traces] == [(f"c{number}", 1) for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"trace": CHATS[0] | {"case_id": "7"}},
+        {"resourceSpans": [{"scopeSpans": [{"spans": SPANS[:1]}]}], "case_id": "7"},
+    ],
+)
+def test_a_case_id_inside_or_beside_an_envelope_is_kept(record):
+    assert only(record).case_id == "7"
+
+
+@pytest.mark.parametrize("first_returned", [0, 1], ids=["whole state", "new messages"])
+def test_a_logged_input_and_output_are_one_conversation(first_returned):
+    messages = CHATS[0]["messages"]
+    trace = only({"id": 1, "inputs": {"messages": messages[:1]}, "outputs": {"messages": messages[first_returned:]}})
+    assert [(turn.input, turn.output) for turn in trace.turns] == [(QUESTIONS[0], "Done.")]
 
 
 @given(st.integers(1, 40), st.floats(allow_nan=False), st.sampled_from([None, 0, 2]))

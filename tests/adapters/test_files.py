@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -94,6 +95,13 @@ def test_another_encoding_is_named():
     assert "UTF-8" in reason
     with pytest.raises(UserError, match=r"traces\.jsonl is UTF-16"):
         read(saved(LAYOUTS["lines"].decode().encode("utf-16")))
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_is_refused_and_not_read_in_part(kind):
+    saved(RECORDS, "in/a.jsonl")
+    with pytest.raises(UserError, match="is a zip or tar archive"):
+        read(shutil.make_archive("packed", kind, "in"))
 
 
 def test_nesting_is_limited():

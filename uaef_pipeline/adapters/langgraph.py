@@ -1,6 +1,7 @@
-"""LangGraph's states, snapshots of them, and streams."""
+"""LangGraph's states, snapshots of them, logged invocations, and streams."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from uaef_pipeline.adapters.chat import is_message_list, read_chat, session_in
@@ -45,6 +46,15 @@ def _state_parts(record: Json) -> list[Part]:
     opening = read_message(state["messages"][0])
     key = repr((opening.id, opening.text, session_in(state), state.get("case_id"), state.get("trial")))
     return [Part(state, key if opening.id else None)]
+
+
+def _invoked_state(record: Any) -> Json | None:
+    """A logged `invoke` has messages in its input and in its output, which may repeat them."""
+    for taken, given in (("input", "output"), ("inputs", "outputs")):
+        sent, returned = at(record, taken, "messages"), at(record, given, "messages")
+        if isinstance(sent, list) and isinstance(returned, list) and sent and returned:
+            return {**record, **record[given], "messages": returned if _asks(prompt_in(returned)) else sent + returned}
+    return None
 
 
 def _snapshots(states: list[Json]) -> list[list[int]]:
@@ -92,13 +102,15 @@ def _is_chunk(record: Any) -> bool:
 
 
 def _is_collection(record: Any, batches: list[list[Any]]) -> bool:
-    """`{"traces": [...]}`, and conversations by their ids, have the shape of updates by node."""
+    """Wrapped conversations, as in `{"traces": [...]}` or `{"c1": ..., "c2": ...}`, have the shape of updates by node.
+
+    Nodes can repeat their graph's whole state too, but then its first message has one id in all of them.
+    """
     opened = [said for messages in batches if _asks(said := prompt_in(messages))]
     if any(isinstance(update, list) for update in (_updates(record) or {}).values()):
-        # A node with several updates can repeat its graph's state in them, and then the messages have the same ids.
-        openings = {said[0].id or object() for said in opened}
-        return len(openings) == len(batches)
-    return len({said[0].id or object() for said in opened if _is_whole(said)}) > 1
+        return len({said[0].id or object() for said in opened}) == len(batches)
+    openings = {said[0].id for said in opened if _is_whole(said)}
+    return None in openings or len(openings) > 1
 
 
 def _is_whole(messages: list[Said]) -> bool:
@@ -167,6 +179,12 @@ def is_quiet_chunk(record: Any) -> bool:
 
 
 STATE = Format("langgraph state", _is_state, lambda states: read_chat(states[0], "langgraph"), _state_parts, _snapshots)
+INVOCATION = replace(
+    STATE,
+    name="logged invocation",
+    recognises=lambda record: _invoked_state(record) is not None,
+    split=lambda record: _state_parts(_invoked_state(record) or {}),
+)
 STREAM = Format(
     "langgraph stream", _is_chunk, _read_stream, lambda chunk: [Part(chunk, "", local=True)], _runs, is_fragment=True
 )

@@ -14,6 +14,7 @@ from uaef_pipeline.adapters.custom import REGISTERED, CustomAdapter, from_settin
 from uaef_pipeline.adapters.exported import EXPORTED
 from uaef_pipeline.adapters.format import Format, Part
 from uaef_pipeline.adapters.spans.formats import SPANS
+from uaef_pipeline.adapters.spans.otel import is_batch
 from uaef_pipeline.adapters.strands import STRANDS
 from uaef_pipeline.adapters.table import TABLE
 from uaef_pipeline.adapters.tau_bench import TAU2_BENCH, TAU_BENCH
@@ -37,13 +38,14 @@ UNKNOWN = "it is in no known trace format"
 # The first format that recognises a record reads it.
 _BUILT_IN = (
     *(TAU_BENCH, TAU2_BENCH, EXPORTED, STRANDS, AGENT_EXECUTOR, CALL_LOG, langgraph.STATE, chat.CHAT, SPANS),
-    *(chat.SESSION, bedrock.RESPONSE, bedrock.EVENTS, chat.MESSAGES, langgraph.STREAM, TABLE),
+    *(chat.SESSION, bedrock.RESPONSE, bedrock.EVENTS, chat.MESSAGES, langgraph.INVOCATION, langgraph.STREAM, TABLE),
 )
 _CHAT = (CALL_LOG, chat.CHAT, chat.SESSION, chat.MESSAGES)
+_LANGCHAIN = (AGENT_EXECUTOR, langgraph.STATE, *_CHAT, SPANS, langgraph.INVOCATION, langgraph.STREAM)
 ADAPTERS: dict[str, tuple[Format, ...]] = {
     **dict.fromkeys(("chat", "call_log", "openai", "anthropic", "converse"), _CHAT),
     **dict.fromkeys(("otel", "openinference", "langfuse", "langsmith"), (SPANS,)),
-    **dict.fromkeys(("langgraph", "langchain"), (AGENT_EXECUTOR, langgraph.STATE, *_CHAT, SPANS, langgraph.STREAM)),
+    **dict.fromkeys(("langgraph", "langchain"), _LANGCHAIN),
     **dict.fromkeys(("strands", "agentcore"), (STRANDS, *_CHAT, SPANS)),
     "bedrock": (bedrock.RESPONSE, bedrock.EVENTS, *_CHAT),
     "tau_bench": (TAU_BENCH,),
@@ -51,7 +53,7 @@ ADAPTERS: dict[str, tuple[Format, ...]] = {
     "table": (TABLE,),
     "canonical": (EXPORTED,),
 }
-LABELS = ("case_id", "trial", "scores")
+_LABELS = ("case_id", "trial", "scores")
 _WRAPPER_DEPTH = 4
 
 Found = tuple[Format, Part]
@@ -110,7 +112,9 @@ class Reader:
         `place` sets the record apart from its neighbours, so that what is listed inside it is not joined with them.
         """
         if known := self.format_of(record):
-            return [(known, part) for part in known.split(record)] if known.split else [(known, Part(record))]
+            if known is SPANS and is_batch(record) and is_labelled(record):
+                return [(self._labelled, Part(record))]
+            return _split(known, record)
         if depth >= _WRAPPER_DEPTH:
             return None
         if isinstance(record, dict):
@@ -154,8 +158,7 @@ class Reader:
 
     def _wrapped(self, record: Json, place: str, depth: int) -> list[Found] | None:
         found = self._inside(record, place, depth)
-        is_labelled = any(record.get(label) is not None for label in LABELS)
-        return [(self._labelled, Part(record))] if found and is_labelled else found
+        return [(self._labelled, Part(record))] if found and is_labelled(record) else found
 
     def _inside(self, wrapper: Json, place: str, depth: int) -> list[Found] | None:
         """The fields that hold spans, or else those in the format of the first that holds something known."""
@@ -174,13 +177,23 @@ class Reader:
 
     def _read_labelled(self, record: Json) -> AgentTrace:
         """A wrapper such as `{"case_id": "c1", "spans": [...]}` speaks of the one conversation inside it."""
-        outcomes = list(self.read_together(self._inside(record, "", 0) or []))
+        found = _split(SPANS, record) if is_batch(record) else self._inside(record, "", 0)
+        outcomes = list(self.read_together(found or []))
         if len(outcomes) != 1:
             raise BadRecord(f"it has one case id or set of scores, but {len(outcomes)} conversations")
         if isinstance(outcomes[0], BadRecord):
             raise outcomes[0]
         stated = chat.stated_fields(record)
         return AgentTrace.model_validate(dict(outcomes[0]) | stated)
+
+
+def _split(format_: Format, record: Any) -> list[Found]:
+    return [(format_, part) for part in format_.split(record)] if format_.split else [(format_, Part(record))]
+
+
+def is_labelled(record: Json) -> bool:
+    """Whether it says something that can hold for only one conversation."""
+    return any(record.get(label) is not None for label in _LABELS)
 
 
 def is_empty_page(record: Any) -> bool:

@@ -137,6 +137,8 @@ def _small_content(source: SourceFile, project: Project) -> bytes | None:
 def _checked_head(head: bytes, source: SourceFile) -> bytes:
     if head.startswith(_UTF_16):
         raise UserError(f"{source.path} is UTF-16, as PowerShell's `>` writes. Save it again as UTF-8.")
+    if head.startswith(b"PK\x03\x04") or head[257:263] in (b"ustar\0", b"ustar "):
+        raise UserError(f"{source.path} is a zip or tar archive. Unpack it, and name the folder.")
     return head
 
 

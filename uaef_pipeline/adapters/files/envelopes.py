@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pydantic_core import from_json, to_json
 
 from uaef_pipeline.adapters.files.framing import CUT, JsonWindow
-from uaef_pipeline.adapters.reader import LABELS, Reader
+from uaef_pipeline.adapters.reader import Reader, is_labelled
 from uaef_pipeline.adapters.spans.formats import SPANS
 from uaef_pipeline.adapters.spans.otel import BATCHES, SCOPES, SPAN_LISTS
 from uaef_pipeline.adapters.tau_bench import TAU2_BENCH, single_results
@@ -62,18 +62,14 @@ def _records(window: JsonWindow, reader: Reader) -> Iterator[bytes]:
                 yield from chain(opening, values)
             else:
                 beside[name] = [from_json(value) for value in chain(opening, values)]
-    # Fields after the list can still change what it means.
-    if reader.format_of(beside | sample) is not reader.format_of(sample) or _speaks(beside, reader):
+    # Fields after the list can still change what it means, or hold records too.
+    is_same = reader.format_of(beside | sample) is reader.format_of(sample)
+    if not is_same or is_labelled(beside) or reader.parts(beside) is not None:
         raise NoEnvelope
 
 
 def _is_wrapper(envelope: Json, listed: Json, reader: Reader) -> bool:
     return reader.format_of(envelope) is None and bool(reader.parts(listed))
-
-
-def _speaks(fields: Json, reader: Reader) -> bool:
-    """Whether the fields hold records too, or say something of the one conversation beside them."""
-    return any(fields.get(label) is not None for label in LABELS) or reader.parts(fields) is not None
 
 
 def _spans_of_resource(window: JsonWindow) -> Iterator[bytes]:
