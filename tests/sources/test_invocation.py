@@ -240,4 +240,4 @@ def test_bare_answers_mean_no_calls_only_from_an_agent_that_shows_its_calls(conv
     code = "def agent(query):\n    return {'output': 'Hi', **({'tool_calls': []} if query == 'shown' else {})}\n"
     workspace.write("showing_agent.py", code)
     assert [trace.answers_only for trace in converse("showing_agent:agent", ["a"], ["b"])] == [True, True]
-    assert [trace.answers_only for trace in converse("showing_agent:agent", ["c"], ["shown"])] == [False, False]
+    assert [trace.answers_only for trace in converse("showing_agent.py:agent", ["c"], ["shown"])] == [False, False]

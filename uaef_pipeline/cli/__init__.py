@@ -5,6 +5,7 @@ import gc
 import io
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -27,9 +28,23 @@ _COMMANDS = {
 }
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("uaef-pipeline"))
+        raise typer.Exit
+
+
+def _uaef(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Did this change make the agent better or worse?"""
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Did this change make the agent better or worse?",
+        callback=_uaef,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # Its tracebacks can show local variables, which may be unscrubbed.

@@ -26,7 +26,7 @@ class PythonAgent:
         if str(project_root) not in sys.path:
             sys.path.insert(0, str(project_root))
         try:
-            self._function = pkgutil.resolve_name(settings.target)
+            self._function = pkgutil.resolve_name(settings.target.replace(".py:", ":"))
             signature = inspect.signature(self._function)
         except Exception as error:
             raise UserError(
