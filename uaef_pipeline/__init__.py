@@ -6,12 +6,12 @@ from typing import Any
 # A name is imported on first use, so that no caller pays for parts it does not touch.
 _PUBLIC = {
     "api.audit": "lineage lineage_differences read_log runs_using sql verify",
-    "api.batch": "BatchResult batch_evaluate",
+    "api.batch": "batch_evaluate",
     "api.calibration": "calibrate sample_for_labelling",
     "api.catalog": "list_metrics list_presets",
     "api.compare": "compare_runs",
     "api.datasets": "read_dataset",
-    "api.evaluate": "EvaluationResult evaluate",
+    "api.evaluate": "evaluate",
     "api.export": "export_run",
     "api.insights": "generate_insights stored_insights",
     "api.inspect": "inspect",
@@ -19,6 +19,7 @@ _PUBLIC = {
     "api.privacy": "Finding PIIDetector scrub_file",
     "api.reevaluate": "reevaluate",
     "api.reports": "failure_patterns write_comparison_html write_junit write_markdown write_report",
+    "api.results": "BatchResult EvaluationResult",
     "api.runs": "estimate_run get_comparison get_run list_runs run set_baseline",
     "api.sources": "invoke pull",
     "api.start": "init_project run_demo",

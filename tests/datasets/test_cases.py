@@ -1,4 +1,5 @@
 import contextlib
+import json
 
 import pandas as pd
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.traces import chat
 from uaef_pipeline import UserError, read_dataset
-from uaef_pipeline.datasets import read_ground_truth
+from uaef_pipeline.datasets import cells, read_ground_truth
 
 
 def read(tmp_path, text, **columns):
@@ -191,3 +192,23 @@ columns = st.sampled_from(["question", "tools", "expected_params", "context", "t
 def test_any_rows_give_cases_or_a_message(rows):
     with contextlib.suppress(UserError):
         assert sum(len(case.turns) for case in read_dataset([{"question": "q"} | row for row in rows])) <= len(rows)
+
+
+documented_calls = st.fixed_dictionaries(
+    {"name": st.sampled_from(["lookup", " lookup"])},
+    optional={
+        "arguments": st.none() | st.dictionaries(st.sampled_from("xy"), st.sampled_from([1, 1.5, "1", [None], {}])),
+        "partial": st.booleans(),
+    },
+)
+
+
+@given(st.lists(documented_calls, min_size=1, max_size=3))
+def test_calls_read_alike_in_one_step_and_key_by_key(calls):
+    cell = json.dumps(calls)
+    assert cells.expected_calls(cell) == cells.expected_calls(cell.replace("[", "[ ", 1))
+
+
+def test_an_answer_that_is_a_list_keeps_its_numbers_apart():
+    (case,) = read_dataset([{"question": "Which seats?", "answer": [1, 234, 10**30]}])
+    assert case.turns[0].expected_output == f"[1, 234, {10**30}]"

@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from uaef_pipeline.adapters.handoffs import TRANSFER, announced_agent, with_handoffs
 from uaef_pipeline.adapters.messages import Result, Said, read_call, read_message
-from uaef_pipeline.adapters.values import BadRecord, Json
+from uaef_pipeline.adapters.values import BadRecord, as_list
 from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Message, Reasoning, ToolCall, Turn
 
 # Where a format has no flag for a failed tool, these openings of its result count as one.
 _FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool")
 _PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "name"}
+# These check their fields as the constructors do, without the Python that is two fifths of a constructor's time.
+_new_turn, _new_message, _new_call = (TypeAdapter(one).validator.validate_python for one in (Turn, Message, ToolCall))
 
 
 class Conversation:
@@ -36,31 +40,27 @@ class Conversation:
         return self.turns[-1] if self.turns else self.begin_turn(None)
 
     def begin_turn(self, question: str | None) -> Turn:
-        turn = Turn(input=question, steps=[], usage=[])
+        turn: Turn = _new_turn({"input": question})
         self.turns.append(turn)
         self._reply_has_call = False
         return turn
 
     def read(self, messages: Iterable[Any]) -> None:
         for message in messages:
-            if not (type(message) is dict and message.keys() <= _PLAIN_KEYS and self._add_plain(message)):
-                self.add(read_message(message))
-
-    def _add_plain(self, message: Json) -> bool:
-        """OpenAI's plain messages are most of all input, and need none of the searching that the others do."""
-        role, text = message.get("role"), message.get("content")
-        if role == "assistant" and (text is None or type(text) is str):
-            calls = message.get("tool_calls")
-            self._add_reply(
-                Said(role, text or "", [*map(read_call, calls)] if calls else (), agent=message.get("name"))
-            )
-        elif role == "user" and type(text) is str:
-            self._add_question(text)
-        elif role == "tool" and type(text) is str:
-            self._add_result(Result(message.get("tool_call_id"), text, None, message.get("name")))
-        else:
-            return False
-        return True
+            # OpenAI's plain messages are most of all input, and need none of the searching that the others do.
+            if type(message) is dict and _PLAIN_KEYS.issuperset(message):
+                role, text = message.get("role"), message.get("content")
+                if role == "assistant" and (text is None or type(text) is str) and "name" not in message:
+                    listed = message.get("tool_calls")
+                    self._add_reply(Said(role, text or "", list(map(read_call, as_list(listed))) if listed else ()))
+                    continue
+                if role == "user" and type(text) is str:
+                    self._add_question(text)
+                    continue
+                if role == "tool" and type(text) is str:
+                    self._add_result(Result(message.get("tool_call_id"), text, None, message.get("name")))
+                    continue
+            self.add(read_message(message))
 
     def add(self, said: Said) -> None:
         if said.role == "assistant":
@@ -143,10 +143,10 @@ class Conversation:
         if said.reasoning:
             turn.steps.append(Reasoning(text=said.reasoning.strip(), agent=agent))
         if text := said.text.strip():
-            turn.steps.append(Message(text=text, agent=agent))
+            turn.steps.append(_new_message({"text": text, "agent": agent}))
         together = said.is_item and self._reply_has_call
         for call in said.calls:
-            step = ToolCall(name=call.name, agent=agent, with_previous=together)
+            step = _new_call({"name": call.name, "agent": agent, "with_previous": together})
             step.arguments = call.arguments  # They are parsed JSON; validating them again would be the slowest step.
             turn.steps.append(step)
             self.waiting.append((call.id, step))

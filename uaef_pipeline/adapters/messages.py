@@ -1,9 +1,9 @@
 """The one message reader: OpenAI, Anthropic, Converse, LangChain, Gemini and GenAI messages in one shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from pydantic_core import from_json, to_json
 
 from uaef_pipeline.adapters.usage import read_usage
@@ -38,19 +38,20 @@ _RESULT_BLOCKS = {"tool_call_response", "tool-result", "tool-return", "function_
 _ITEMS = _CALL_BLOCKS | _RESULT_BLOCKS | {"reasoning"}
 _UNTYPED_BLOCK_KEYS = {"text", "json", "toolUse", "toolResult", "reasoningContent", "image", "document", "cachePoint"}
 _MEDIA = ("image", "audio", "video", "document", "file")
+_CONTENT_KEYS = dict.fromkeys(("parts", "contents", "blocks", "text", "refusal")).keys()
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
-_FAILURE_FLAGS = ("status", "is_error", "isError", "error")
+_FAILURE_FLAGS = frozenset({"status", "is_error", "isError", "error"})
+# Most replies have none of these, and are spared the search for what they may hold.
+_PLAIN_REPLY_KEYS = {"role", "content", "id", "tool_calls", "function_call", "refusal", "annotations", "audio"}
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     id: str | None
     name: str
     arguments: Json | str
 
 
-@dataclass(slots=True)
-class Result:
+class Result(Struct):
     call_id: str | None
     text: str | None
     failed: bool | None = None
@@ -58,8 +59,7 @@ class Result:
     name: str | None = None
 
 
-@dataclass(slots=True)
-class Said:
+class Said(Struct):
     """One message. A `tool` message holds results only, however its provider labels it."""
 
     role: str
@@ -114,8 +114,8 @@ def read_message(raw: Any) -> Said:
         if role is None:
             raise BadRecord("a message has no role, or one other than system, user, assistant and tool")
     content = raw.get("content")
-    if content is None:
-        content = first(raw, "parts", "contents", "blocks", "text", "refusal")
+    if content is None and not _CONTENT_KEYS.isdisjoint(raw):
+        content = first(raw, *_CONTENT_KEYS)
     if role == "tool":
         return _tool_message(raw, content)
     said = Said(role, id=raw.get("id"))
@@ -194,38 +194,44 @@ def _read_shorthand(raw: Any) -> Said:
 
 
 def _tool_message(raw: Json, content: Any) -> Said:
-    said = Said("tool")
-    if isinstance(content, list):
-        _add_blocks(said, [block for block in content if isinstance(block, dict) and _result_in(block)])
-    if not said.results:
-        text = content if isinstance(content, str) else content_text(content)
-        call_id = raw.get("tool_call_id") or first(raw, *_CALL_IDS, "id")
-        said.results = [Result(call_id, text, _failed(raw), raw.get("name"))]
-    return said
+    if isinstance(content, list) and (blocks := [one for one in content if isinstance(one, dict) and _result_in(one)]):
+        said = Said("tool")
+        _add_blocks(said, blocks)
+        return said
+    text = content if isinstance(content, str) else content_text(content)
+    call_id = raw.get("tool_call_id") or first(raw, *_CALL_IDS, "id")
+    return Said("tool", results=[Result(call_id, text, _failed(raw), raw.get("name"))])
 
 
 def _failed(raw: Json) -> bool | None:
-    if raw.keys().isdisjoint(_FAILURE_FLAGS):
+    if _FAILURE_FLAGS.isdisjoint(raw):
         return None
-    return raw.get("status") == "error" or any(raw.get(flag) for flag in _FAILURE_FLAGS[1:])
+    return raw.get("status") == "error" or bool(raw.get("is_error") or raw.get("isError") or raw.get("error"))
 
 
 def _add_reply(said: Said, raw: Json) -> None:
     if listed := raw.get("tool_calls") or raw.get("toolCalls"):
         # LangChain repeats a provider's content blocks here.
-        said.calls = [read_call(call) for call in as_list(listed)]
+        said.calls = list(map(read_call, as_list(listed)))
     elif single := raw.get("function_call"):
         said.calls = [read_call(single)]
+    if not _PLAIN_REPLY_KEYS.issuperset(raw):
+        _add_details(said, raw)
+
+
+def _add_details(said: Said, raw: Json) -> None:
     extra, metadata = as_object(raw.get("additional_kwargs")), as_object(raw.get("response_metadata"))
     said.agent = as_text(first(raw, "name", "sender", "agent"))
     said.is_item = raw.get("type") == "message" and "status" in raw
     if unparsed := raw.get("invalid_tool_calls") or (not said.calls and extra.get("tool_calls")):
         said.calls = [*said.calls, *map(read_call, unparsed)]
     thought = first(raw, "reasoning_content", "reasoning") or first(extra, "reasoning_content", "reasoning")
-    said.reasoning = said.reasoning or _thought(thought or raw.get("thinking_blocks"))
+    if not said.reasoning and (thought := thought or raw.get("thinking_blocks")):
+        said.reasoning = _thought(thought)
     counts = first(raw, "usage_metadata", "usage") or first(metadata, "token_usage", "usage")
-    model = raw.get("model") or first(metadata, "model_name", "model", "model_id")
-    said.usage = read_usage(counts or at(raw, "metadata", "usage"), model, first(raw, "cost_usd", "cost"))
+    counts, cost = counts or at(raw, "metadata", "usage"), first(raw, "cost_usd", "cost")
+    if counts or cost is not None:
+        said.usage = read_usage(counts, raw.get("model") or first(metadata, "model_name", "model", "model_id"), cost)
 
 
 def _add_blocks(said: Said, blocks: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """Reads conversations that are already in memory."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from uaef_pipeline.adapters.live import as_plain
@@ -12,19 +13,35 @@ from uaef_pipeline.project import Project
 
 def read_object(raw: Any, project: Project, adapter: str | None = None) -> AgentTrace:
     """One conversation: canonical, in any known format, or a framework's live object."""
-    trace = read_reply(raw, project, adapter)
+    return _known(raw, Reader(project, only=adapter))
+
+
+def read_objects(batch: Iterable[Any], project: Project) -> Iterator[AgentTrace]:
+    reader = Reader(project)
+    for number, raw in enumerate(batch, 1):
+        try:
+            yield _known(raw, reader)
+        except UserError as error:
+            raise UserError(f"Trace {number} of the batch: {error}") from None
+
+
+def read_reply(raw: Any, project: Project, adapter: str | None = None) -> AgentTrace | None:
+    """An agent's reply as a trace, or None if it is in no trace format. A broken trace is a `UserError`."""
+    return _read(raw, Reader(project, only=adapter))
+
+
+def _known(raw: Any, reader: Reader) -> AgentTrace:
+    trace = _read(raw, reader)
     if trace is None:
-        only = adapter or project.settings.format
+        only = reader.only
         looked_for = f"not in the {only} format" if only else f"in no known format. Looked for {LOOKED_FOR}"
         raise UserError(f"The trace is {looked_for}. To read a file, use read_traces(path).")
     return trace
 
 
-def read_reply(raw: Any, project: Project, adapter: str | None = None) -> AgentTrace | None:
-    """An agent's reply as a trace, or None if it is in no trace format. A broken trace is a `UserError`."""
+def _read(raw: Any, reader: Reader) -> AgentTrace | None:
     if isinstance(raw, AgentTrace):
         return raw
-    reader = Reader(project, only=adapter)
     try:
         found = reader.parts(as_plain(raw))
     except Exception as error:

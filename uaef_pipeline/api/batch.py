@@ -1,15 +1,15 @@
 """Scoring many conversations from Python."""
 
+import gc
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from uaef_pipeline.adapters import read_object
-from uaef_pipeline.api.batch_result import BatchResult
+from uaef_pipeline.adapters import read_objects
 from uaef_pipeline.api.datasets import read_dataset
-from uaef_pipeline.api.evaluate import EvaluationResult, MetricChoice, chosen_in
+from uaef_pipeline.api.evaluate import MetricChoice, chosen_in
+from uaef_pipeline.api.results import BatchResult, EvaluationResult
 from uaef_pipeline.api.traces import read_traces
 from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.garbage import collector_paused
@@ -20,6 +20,7 @@ from uaef_pipeline.metrics.definition import FunctionMetric, JudgedMetric
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.judging import JudgingUsage
+from uaef_pipeline.model.score import MetricSpec
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
@@ -49,7 +50,7 @@ def batch_evaluate(
         raise UserError("batch_evaluate takes a list of traces. For one trace, call evaluate.")
     with chosen_in(project_dir, metrics, preset) as project:
         if not persist:
-            return _Batch(project, dataset).score(_canonical(traces, project))
+            return _in_memory(project, _canonical(traces, project), dataset)
         if agent_version is None:
             raise UserError("persist=True stores a run of one agent version. Name it, as in agent_version='v2'.")
         from uaef_pipeline.api.batch_persist import persisted
@@ -71,53 +72,54 @@ def batch_evaluate(
 
 def _canonical(traces: Source, project: Project) -> Iterator[AgentTrace]:
     if isinstance(traces, str | Path):
-        yield from read_traces(traces, project_dir=project.root)
-        return
-    for number, raw in enumerate(traces, 1):
-        try:
-            yield read_object(raw, project)
-        except UserError as error:
-            raise UserError(f"Trace {number} of the batch: {error}") from None
+        return read_traces(traces, project_dir=project.root)
+    return read_objects(traces, project)
+
+
+def _in_memory(project: Project, traces: Iterable[AgentTrace], dataset: Source | None) -> BatchResult:
+    functions, judged = split_metrics(check_metrics(project))
+    if judged:
+        batch = _Batch(project, functions, dataset)
+        return batch.result(batch.judge(traces, judged))
+    with collector_paused():
+        return _Batch(project, functions, dataset).score(traces)
 
 
 class _Batch:
-    def __init__(self, project: Project, dataset: Source | None) -> None:
-        self._project = project
-        self._functions, self._judged = split_metrics(check_metrics(project))
+    def __init__(self, project: Project, functions: list[FunctionMetric], dataset: Source | None) -> None:
+        self._project, self._functions, self._has_dataset = project, functions, dataset is not None
         self._index = CaseIndex(() if dataset is None else read_dataset(_located(dataset, project)))
         self._results: list[EvaluationResult] = []
         self._recorded: list[dict[str, float]] = []
+        self._specs: dict[str, MetricSpec] = {}
         self._unmatched = 0
 
     def score(self, traces: Iterable[AgentTrace]) -> BatchResult:
-        judging = None
-        if self._judged:
-            judging = self._judge(traces, self._judged)
-        else:
-            remaining = iter(traces)
-            for first in remaining:
-                with collector_paused():
-                    for trace in chain([first], islice(remaining, _UNCOLLECTED_TRACES)):
-                        self._add(trace)
+        for number, trace in enumerate(traces, 1):
+            self._add(trace)
+            if not number % _UNCOLLECTED_TRACES:
+                gc.collect(0)  # A user's iterator or metric may leave cycles behind.
+        return self.result()
+
+    def result(self, judging: JudgingUsage | None = None) -> BatchResult:
         if not self._results:
             raise UserError("The batch has no traces. An iterator, such as read_traces gives, can be read only once.")
         # Only now is it known which scores the traces record.
         chosen = choose_metrics(self._project, sorted({name for scores in self._recorded for name in scores}))
         self._add_recorded([one for one in split_metrics(chosen)[0] if one.spec.kind == "recorded"])
-        specs = {one.spec.name: one.spec for one in chosen}
-        for result in self._results:
-            result.specs = specs
-        return BatchResult(self._results, specs, self._project.settings, self._unmatched, judging)
+        self._specs.update((one.spec.name, one.spec) for one in chosen)
+        return BatchResult(self._results, self._specs, self._project.settings, self._unmatched, judging)
 
     def _add(self, trace: AgentTrace) -> tuple[Sample, EvaluationResult]:
         sample = self._index.sample(trace)
         scores = {one.spec.name: one.of(sample) for one in self._functions}
         trace_id = trace.trace_id or f"trace-{len(self._results) + 1}"
-        settings = self._project.settings
-        self._results.append(EvaluationResult(trace_id, sample.case_id or trace_id, scores, {}, settings, trace.trial))
+        case_id, settings = sample.case_id or trace_id, self._project.settings
+        result = EvaluationResult(trace_id, case_id, scores, self._specs, settings, trace.trial)
+        self._results.append(result)
         self._recorded.append(trace.scores)
-        self._unmatched += bool(self._index) and (sample.case is None or sample.case is trace.case)
-        return sample, self._results[-1]
+        self._unmatched += self._has_dataset and not sample.is_from_dataset
+        return sample, result
 
     def _add_recorded(self, metrics: list[FunctionMetric]) -> None:
         holder = AgentTrace(turns=[])
@@ -125,8 +127,9 @@ class _Batch:
             holder.scores = recorded
             result.scores.update({one.spec.name: one(holder) for one in metrics})
 
-    def _judge(self, traces: Iterable[AgentTrace], metrics: list[JudgedMetric]) -> JudgingUsage:
-        from uaef_pipeline.judges.scoring import for_each, judge_unscrubbed, run_blocking
+    def judge(self, traces: Iterable[AgentTrace], metrics: list[JudgedMetric]) -> JudgingUsage:
+        from uaef_pipeline.judges.event_loop import for_each, run_blocking
+        from uaef_pipeline.judges.scoring import judge_unscrubbed
         from uaef_pipeline.judges.session import JudgingSession
 
         session, cascade = JudgingSession(self._project), Counter[str]()

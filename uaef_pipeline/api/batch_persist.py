@@ -8,9 +8,8 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from uaef_pipeline.api import runs
-from uaef_pipeline.api.batch_result import BatchResult
 from uaef_pipeline.api.datasets import read_dataset
-from uaef_pipeline.api.evaluate import EvaluationResult
+from uaef_pipeline.api.results import BatchResult, EvaluationResult
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.judging import JudgingUsage
 from uaef_pipeline.model.names import checked_name

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from uaef_pipeline.adapters import read_object
-from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.api.results import EvaluationResult
 from uaef_pipeline.datasets import read_ground_truth
 from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import choose_metrics, split_metrics
@@ -19,39 +17,12 @@ from uaef_pipeline.metrics.rubric import read_rubric
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import derived_case_id
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.run import Assessment
-from uaef_pipeline.model.score import MetricSpec, Score
-from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
 MetricChoice = Sequence[str | Path | FunctionMetric] | str | None
 """Names, `@metric` functions and rubric files, in any mix."""
-
-
-@dataclass
-class EvaluationResult:
-    """One trace's scores, by metric."""
-
-    trace_id: str
-    case_id: str
-    scores: dict[str, Score]
-    specs: dict[str, MetricSpec] = field(repr=False)
-    settings: Settings = field(repr=False)
-    trial: int | None = None
-
-    @cached_property
-    def assessment(self) -> Assessment:
-        means = {name: (self.specs[name].dimension, score.score) for name, score in self.scores.items()}
-        return assess(means, self.settings, errors=any(score.status == "error" for score in self.scores.values()))
-
-    @property
-    def overall_score(self) -> float | None:
-        return self.assessment.overall
-
-    @property
-    def passed(self) -> bool:
-        return self.assessment.passed
 
 
 def evaluate(

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -26,29 +27,41 @@ class CaseRows:
     roles: Mapping[str, int]
 
     def cases(self) -> list[Case]:
-        conversations = self._conversations()
-        cases = [self.case(rows) for rows in conversations]
-        _name_unnamed([case for case in cases if not case.case_id])
+        return list(self.each_case())
+
+    def each_case(self) -> Iterator[Case]:
+        """One at a time, since a case takes many times the memory of its rows."""
+        conversations = [(self._stated_id(rows), self._in_turn_order(rows)) for rows in self._conversations()]
+        namer = _Namer(self._read(rows[0], "question", cells.question) for named, rows in conversations if not named)
         first_rows: dict[str, Row] = {}
-        for case, (row, *_) in zip(cases, conversations, strict=True):
-            if (earlier := first_rows.setdefault(case.case_id, row)) is not row:
+        for case_id, rows in conversations:
+            case, row = self._case(case_id, rows), min(rows)
+            if not case_id:
+                case.case_id = case_id = namer.id_of(case)
+            if (earlier := first_rows.setdefault(case_id, row)) is not row:
                 raise UserError(
                     f"{self.table.place(row)}: duplicate case id, already used in {self.table.row_word} "
                     f"{earlier.number}. Give each case its own id, or give the turns of one conversation a "
                     "session_id and a turn_id."
                 )
-        return cases
+            yield case
 
     def case(self, rows: list[Row]) -> Case:
-        """One conversation. Rows that each have their own id leave it to the session to name the case."""
-        rows = self._in_turn_order(rows)
+        """One conversation, with an empty id where its rows state none."""
+        return self._case(self._stated_id(rows), self._in_turn_order(rows))
+
+    def _stated_id(self, rows: list[Row]) -> str:
+        """Rows that each have their own id leave it to the session to name the case."""
         ids = {case_id for row in rows if (case_id := self._text(row, "case_id"))}
-        session_id = self._first(rows, "session_id")
+        return ids.pop() if len(ids) == 1 else self._first(rows, "session_id") or ""
+
+    def _case(self, case_id: str, rows: list[Row]) -> Case:
+        tags = {tag: None for row in rows for tag in self._read(row, "tags", cells.tags) or ()}
         return Case(
-            case_id=ids.pop() if len(ids) == 1 else session_id or "",
-            turns=[self._turn(row) for row in rows],
-            session_id=session_id,
-            tags=list(dict.fromkeys(tag for row in rows for tag in self._read(row, "tags", cells.tags) or [])),
+            case_id=case_id,
+            turns=list(map(self._turn, rows)),
+            session_id=self._first(rows, "session_id"),
+            tags=list(tags),
             role=self._first(rows, "role"),
             instructions=self._first(rows, "instructions"),
         )
@@ -59,8 +72,8 @@ class CaseRows:
             if self._text(row, "question") is None:
                 place = self.table.place(row, self.roles["question"])
                 raise UserError(f"{place}: the question is blank. Fill it in, or remove the row.")
-            session_id, case_id, turn_id = (self._text(row, role) for role in ("session_id", "case_id", "turn_id"))
-            if session_id:
+            case_id, turn_id = self._text(row, "case_id"), self._text(row, "turn_id")
+            if session_id := self._text(row, "session_id"):
                 groups["session", session_id].append(row)
             elif case_id and turn_id:
                 groups["case", case_id].append(row)
@@ -89,10 +102,9 @@ class CaseRows:
         return [row for _, row in ordered]
 
     def _turn(self, row: Row) -> CaseTurn:
-        self._read(row, "expected_arguments", cells.check_only_arguments)
         calls = self._read(row, "expected_tool_calls", cells.expected_calls)
-        if named := calls:
-            calls = self._read(row, "expected_arguments", lambda cell: cells.with_arguments(named, cell)) or named
+        if "expected_arguments" in self.roles:
+            calls = self._read(row, "expected_arguments", partial(cells.with_arguments, calls)) or calls
         return CaseTurn(
             input=self._read(row, "question", cells.question),
             expected_output=self._text(row, "answer"),
@@ -102,7 +114,7 @@ class CaseRows:
         )
 
     def _first(self, rows: list[Row], role: str) -> str | None:
-        return next((text for row in rows if (text := self._text(row, role))), None)
+        return next((text for row in rows if (text := self._text(row, role))), None) if role in self.roles else None
 
     def _text(self, row: Row, role: str) -> str | None:
         return self._read(row, role, cells.plain_text) if role in self.roles else None
@@ -125,14 +137,20 @@ def _turn_order(turn_id: str) -> tuple[str | float, ...]:
     return tuple(float(part) if index % 2 else part.strip() for index, part in enumerate(parts))
 
 
-def _name_unnamed(cases: list[Case]) -> None:
+class _Namer:
     """Ids follow the question, not the row, so that runs still pair after rows are moved, added or corrected.
 
     Rows that ask the same are told apart by what they expect, and exact copies by counting them.
     """
-    questions = [comparable_question(case.turns[0].input or "") for case in cases]
-    asked, copies = Counter(questions), Counter[str]()
-    for case, question in zip(cases, questions, strict=True):
-        identity = question if asked[question] == 1 else f"{question}\0{case.model_dump_json(exclude_defaults=True)}"
-        copies[identity] += 1
-        case.case_id = derived_case_id(identity if copies[identity] == 1 else f"{identity}\0{copies[identity]}")
+
+    def __init__(self, questions: Iterable[str | None]) -> None:
+        self._asked = Counter(comparable_question(question or "") for question in questions)
+        self._copies = Counter[str]()
+
+    def id_of(self, case: Case) -> str:
+        identity = comparable_question(case.turns[0].input or "")
+        if self._asked[identity] > 1:
+            identity += f"\0{case.model_dump_json(exclude_defaults=True)}"
+        self._copies[identity] += 1
+        copy = self._copies[identity]
+        return derived_case_id(identity if copy == 1 else f"{identity}\0{copy}")

@@ -90,15 +90,14 @@ def _call_list() -> TypeAdapter[list[ExpectedCall]]:
     return TypeAdapter(list[ExpectedCall])
 
 
-def check_only_arguments(cell: str) -> None:
-    """UAEF keeps other expectations among the arguments. Here they would be lost, or held against a call."""
-    for key, fix in _NOT_ARGUMENTS.items():
-        if key in cell and isinstance(stated := _structure(cell, fix), dict) and key in stated:
-            raise ValueError(f"{key} is not a tool's argument. {fix}")
-
-
-def with_arguments(calls: list[ExpectedCall], cell: str) -> list[ExpectedCall]:
+def with_arguments(calls: list[ExpectedCall] | None, cell: str) -> list[ExpectedCall] | None:
     """Adds arguments from a column of their own. Such a column lists those that matter, so others cost nothing."""
+    # UAEF keeps other expectations among the arguments. Here they would be lost, or held against a call.
+    for key, remedy in _NOT_ARGUMENTS.items():
+        if key in cell and isinstance(stated := _structure(cell, remedy), dict) and key in stated:
+            raise ValueError(f"{key} is not a tool's argument. {remedy}")
+    if not calls:
+        return calls
     fix = 'Write arguments by tool, such as {"lookup": {"id": 8}}, or ignore them with --column expected_arguments=.'
     stated, names = _structure(cell, fix), [call.name for call in calls]
     if not stated:

@@ -13,7 +13,7 @@ from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError
 
 EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
-READER_VERSION = 3
+READER_VERSION = 4
 _QUESTION_FIX = "Give the questions a header with one of these names, or name theirs with --column question=NAME."
 
 

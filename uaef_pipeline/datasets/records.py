@@ -2,14 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time
+from itertools import chain, islice
 from typing import Any, Self
+
+import msgspec
 
 from uaef_pipeline.datasets.grid import Row, Table, column_key
 from uaef_pipeline.model.errors import UserError
-
-Numbered = list[tuple[int, Any]]
 
 
 class _WrittenNumber(float):
@@ -25,10 +26,12 @@ class _WrittenNumber(float):
 
 def read_json_table(text: str, name: str, keys: set[str]) -> Table | None:
     documents = _documents(text, name)
-    if len(documents) > 1:
-        table = table_of_records(documents, name, "line")
+    opening = list(islice(documents, 2))
+    if len(opening) > 1:
+        table = table_of_records(chain(opening, documents), name, "line")
     else:
-        table = table_of_records(enumerate(_records_in(documents[0][1], name, keys), 1), name, "record")
+        records = _records_in(opening[0][1], name, keys) if opening else []
+        table = table_of_records(enumerate(records, 1), name, "record")
     return table if table.columns(*keys) else None
 
 
@@ -57,25 +60,25 @@ def table_of_records(
     return Table(name, list(titles.values()), rows, row_word)
 
 
-def _documents(text: str, name: str) -> Numbered:
+def _documents(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each JSON value with its line: one for JSON, many for JSON Lines, whatever the extension says."""
     decoder = json.JSONDecoder(parse_float=_WrittenNumber)
-    documents: Numbered = []
-    position, counted, line = 0, 0, 1
+    position, counted, line, follows_another = 0, 0, 1, False
     while True:
         while position < len(text) and (text[position].isspace() or text[position] == "\ufeff"):
             position += 1
         if position == len(text):
-            return documents or [(1, [])]
+            return
         line, counted = line + text.count("\n", counted, position), position
         try:
             document, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            at = line if documents and error.lineno == line + 1 and error.colno == 1 else error.lineno
+            at = line if follows_another and error.lineno == line + 1 and error.colno == 1 else error.lineno
             raise UserError(f"{name}, line {at}: not valid JSON ({error.msg.lower()}). Correct it there.") from None
         except (RecursionError, ValueError):
             raise UserError(f"{name}, line {line}: JSON nested too deeply, or a number too long, to read.") from None
-        documents.append((line, document))
+        follows_another = True
+        yield line, document
 
 
 def _records_in(document: Any, name: str, keys: set[str]) -> list[Any]:
@@ -121,7 +124,7 @@ def _cell_text(value: Any, place: str) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     try:
-        if not isinstance(value, str | int | list | tuple | dict):
+        if not isinstance(value, (list, str, int, tuple, dict)):
             return _cell_text(_plain(value), place)
         text = value if isinstance(value, str) else _as_json(value)
         text.encode()
@@ -133,6 +136,8 @@ def _cell_text(value: Any, place: str) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, _WrittenNumber):
+        return msgspec.Raw(value.text)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", exclude_none=True)
     if hasattr(value, "tolist"):
@@ -144,4 +149,9 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-_as_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+_compact_json = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def _as_json(value: Any) -> str:
+    """With a space after each comma, or the list [1, 234] would read as one number."""
+    return msgspec.json.format(_compact_json(value), indent=0).decode()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
 from pydantic import JsonValue
 from pydantic_core import to_json
 
@@ -16,7 +17,7 @@ Arguments = dict[str, str] | None
 """In the form that is compared. None where they are not stated, or are no JSON object."""
 
 
-class Pair(NamedTuple):
+class Pair(Struct):
     expected: ExpectedCall
     made: ToolCall | None
     similarity: float
@@ -35,8 +36,8 @@ def best_pairs(
     arguments = _comparable([*expected, *made])
     wanted, given = arguments[: len(expected)], arguments[len(expected) :]
     free: dict[str, list[int]] = {}
-    for column, call in enumerate(made):
-        free.setdefault(call.name, []).append(column)
+    for column, candidate in enumerate(made):
+        free.setdefault(candidate.name, []).append(column)
 
     # Between fully stated calls, one minus the similarity is a distance, so no pairing gains by parting equal ones.
     fully_stated = None not in wanted and not any(call.partial for call in expected)

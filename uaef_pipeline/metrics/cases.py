@@ -30,9 +30,6 @@ class CaseIndex:
             if question:
                 self._by_question.setdefault(question, []).append(position)
 
-    def __len__(self) -> int:
-        return len(self._cases)
-
     def sample(self, trace: AgentTrace) -> Sample:
         case = (self._find(trace) if self._by_name else None) or trace.case
         return Sample(trace, case, case.case_id if case else trace.case_id or _question_id(trace))

@@ -80,16 +80,15 @@ class FunctionMetric:
         return self.of(Sample(trace, case, ""))
 
     def of(self, sample: Sample) -> Score:
-        trace, case = sample.trace, sample.case
         units = sample.units(per_turn="turn" in self.inputs, labelled="expected" in self.inputs)
         if len(units) == 1 and units[0].number is None:
-            return self._score(units[0], trace, case)
-        return combine_turns(units, [self._score(unit, trace, case) for unit in units], self.spec.dimension)
+            return self._score(units[0], sample)
+        return combine_turns(units, [self._score(unit, sample) for unit in units], self.spec.dimension)
 
-    def _score(self, unit: Unit, trace: AgentTrace, case: Case | None) -> Score:
-        available = {"turn": unit.turn, "expected": unit.expected, "trace": trace, "case": case}
+    def _score(self, unit: Unit, sample: Sample) -> Score:
+        offered = {"turn": unit.turn, "expected": unit.expected, "trace": sample.trace, "case": sample.case}
         try:
-            result = self.function(*[available[name] for name in self.inputs], **self.spec.options)
+            result = self.function(*map(offered.get, self.inputs), **self.spec.options)
             score = result if isinstance(result, Score) else Score(float(result))
             return checked_score(_storable(score) if self.spec.kind == "custom" else score)
         except (Exception, SystemExit) as error:  # One metric's fault costs only its own score.

@@ -19,6 +19,11 @@ class Sample:
     _units: dict[tuple[bool, bool], list[Unit]] = field(default_factory=dict, init=False)
     _expectations: dict[tuple[str, ...], str] = field(default_factory=dict, init=False)
 
+    @property
+    def is_from_dataset(self) -> bool:
+        """Whether a dataset has its case, and not only the trace itself."""
+        return self.case is not None and self.case is not self.trace.case
+
     def units(self, *, per_turn: bool, labelled: bool) -> list[Unit]:
         if (per_turn, labelled) not in self._units:
             self._units[per_turn, labelled] = units_of(self.trace, self.case, per_turn=per_turn, labelled=labelled)

@@ -1,5 +1,6 @@
 """Did the agent call the right tools, in the right order, with the right arguments?"""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from uaef_pipeline.metrics.call_matching import Pair, best_pairs, exact_calls_first, wrong_arguments
@@ -145,21 +146,22 @@ def _listed(items: list[str], separator: str) -> str:
 def _named(label: str, names: list[str]) -> str:
     if not names:
         return ""
-    counts = {name: names.count(name) for name in dict.fromkeys(names)}
-    counted = [name if count == 1 else f"{name} ({count} times)" for name, count in counts.items()]
+    counted = names
+    if len(set(names)) < len(names):
+        counted = [name if count == 1 else f"{name} ({count} times)" for name, count in Counter(names).items()]
     return f"; {label}: {_listed(counted, ', ')}"
 
 
 def _faults(pairs: list[Pair]) -> str:
     faults = []
-    for expected, made, similarity in pairs:
-        if made is None or similarity == 1:
+    for pair in pairs:
+        if (made := pair.made) is None or pair.similarity == 1:
             continue
         if isinstance(made.arguments, str):
             faults.append(f"{made.name} has arguments that are not a JSON object")
         faults += [
             f"{made.name}: {wrong.name} is {wrong.made or 'absent'}, expected {wrong.expected or 'none'}"
-            for wrong in wrong_arguments(expected, made)
+            for wrong in wrong_arguments(pair.expected, made)
         ]
     missing = _named("missing", [pair.expected.name for pair in pairs if pair.made is None])
     return (f"; {_listed(faults, '; ')}" if faults else "") + missing

@@ -72,9 +72,9 @@ def _positions(case: Case, turns: int) -> list[int]:
 def _same_question(turn: Turn, row: CaseTurn) -> bool:
     if turn.facts and row.input_digest:
         return turn.facts.input_digest == row.input_digest
-    return bool(turn.input and row.input) and comparable_question(turn.input or "") == comparable_question(
-        row.input or ""
-    )
+    if not (turn.input and row.input):
+        return False
+    return comparable_question(turn.input) == comparable_question(row.input)
 
 
 def combine_turns(units: list[Unit], scores: list[Score], dimension: str) -> Score:

@@ -104,7 +104,10 @@ class Turn(BuiltModel):
     @property
     def output(self) -> str | None:
         """The last assistant text."""
-        return next((step.text for step in reversed(self.steps) if step.kind == "message"), None)
+        for step in reversed(self.steps):
+            if step.kind == "message":
+                return step.text
+        return None
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -169,11 +172,14 @@ class AgentTrace(Model):
 
     @property
     def question(self) -> str | None:
-        return next((turn.input for turn in self.turns if turn.input is not None), None)
+        for turn in self.turns:
+            if turn.input is not None:
+                return turn.input
+        return None
 
     @property
     def output(self) -> str | None:
-        return self.whole().output
+        return next((text for turn in reversed(self.turns) if (text := turn.output) is not None), None)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -207,13 +213,11 @@ class AgentTrace(Model):
         if len(self.turns) == 1:
             return self.turns[0]
         whole = Turn(input=self.question, error=self.failure)
-        steps, facts = whole.steps, None
+        steps = whole.steps
         for turn in self.turns:
             steps += turn.steps
-            for step in turn.steps:
-                if step.kind == "message":
-                    facts = turn.facts
-        whole.facts = facts
+            if turn.facts and turn.output is not None:
+                whole.facts = turn.facts
         return whole
 
 

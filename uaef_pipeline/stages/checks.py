@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.project import Project
@@ -145,6 +146,7 @@ def load_checks() -> None:
 
 
 @cache
+@collector_paused()
 def _whole_frame() -> Any:
     """Great Expectations takes seconds to import, so it is loaded only when a result is not stored."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"

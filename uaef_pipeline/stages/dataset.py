@@ -1,19 +1,29 @@
 """dataset_cases: reads and scrubs the dataset, apart from the traces and with the same digests."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+from pydantic_core import to_json
+
 from uaef_pipeline.adapters import describe_file
-from uaef_pipeline.datasets import READER_VERSION, read_cases
+from uaef_pipeline.datasets import READER_VERSION, read_case_rows
+from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.metrics.facts import FactFinder
+from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.run import CaseSet, Shard
 from uaef_pipeline.privacy import Scrubber, prepare_scrubbing
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.ingest import stage_identity
+from uaef_pipeline.stages.ingest import SCRUBBED_BYTES_A_SECOND, stage_identity
 from uaef_pipeline.stages.manifests import CasesManifest
 from uaef_pipeline.stages.plan import load_plan
-from uaef_pipeline.store.tables import case_table
+from uaef_pipeline.stages.workers import run_tasks
+from uaef_pipeline.store.tables import bodies_in, case_table
+
+_CASES_A_TASK = 1000
 
 
 def ingest_dataset(project: Project, plan_digest: str) -> CasesManifest:
@@ -24,17 +34,38 @@ def ingest_dataset(project: Project, plan_digest: str) -> CasesManifest:
     key = f"cache/cases/{content_hash(stage_identity(project), READER_VERSION, source.sha256, request.columns)}.json"
     shard = store.documents.get(key, Shard)
     if shard is None or not store.shards.exists(shard):
-        cases = read_cases(Path(source.location), request.columns, name=source.path)
-        if describe_file(Path(source.location), project).sha256 != source.sha256:
+        path = Path(source.location)
+        with collector_paused():
+            batches = list(_as_json_lines(read_case_rows(path, request.columns, name=source.path).each_case()))
+        if describe_file(path, project).sha256 != source.sha256:
             raise UserError(f"{source.path} changed after the run was planned. Run again from the start.")
         prepare_scrubbing(project)
-        facts, scrubber = FactFinder(project.scrub_key), Scrubber(project, project.scrub_key)
-        for case in cases:
-            facts.add_to_case(case)
-        erased = store.tombstones.erased()
-        table = case_table(case for case in map(scrubber.case, cases) if case not in erased)
-        if leftovers := sum(scrubber.leftovers(body.encode()) for body in table["body"].to_pylist()):
+        seconds = sum(map(len, batches)) / SCRUBBED_BYTES_A_SECOND
+        results = run_tasks(project, _scrub, batches, activity="Scrubbing the dataset", seconds=seconds, local=True)
+        if leftovers := sum(count for _, count in results):
             return CasesManifest(plan=plan_digest, cases=None, leftovers=leftovers)
-        shard = store.shards.write(table)
+        shard = store.shards.write(pa.concat_tables(table for table, _ in results).combine_chunks())
         store.documents.put(key, shard)
     return CasesManifest(plan=plan_digest, cases=CaseSet(source=source, shard=shard))
+
+
+def _as_json_lines(cases: Iterable[Case]) -> Iterator[bytes]:
+    """In batches. As text, cases take a tenth of the memory and can be sent to a worker."""
+    lines = (to_json(case, exclude_none=True) for case in cases)
+    while batch := b"\n".join(islice(lines, _CASES_A_TASK)):
+        yield batch
+
+
+@collector_paused()
+def _scrub(project: Project, batch: bytes) -> tuple[pa.Table, int]:
+    """The scrubbed cases, and how much a second scan still finds in them."""
+    facts, scrubber = FactFinder(project.scrub_key), Scrubber(project, project.scrub_key)
+    erased = project.store.tombstones.erased()
+
+    def scrubbed(line: bytes) -> Case:
+        case = Case.model_validate_json(line)
+        facts.add_to_case(case)
+        return scrubber.case(case)
+
+    table = case_table(case for case in map(scrubbed, batch.split(b"\n")) if case not in erased)
+    return table, sum(map(scrubber.leftovers, bodies_in(table)))

@@ -99,7 +99,7 @@ class ScoreSheet:
         if self._spec.kind == "decision":
             self._cascade += tally(score)
         self._digest += score_digest(trace.trace_id, score.status, score.score)
-        self._unmatched += self._job.cases is not None and (case is None or case is trace.case)
+        self._unmatched += self._job.cases is not None and not sample.is_from_dataset
         self._identified += case is not None or trace.case_id is not None
         self._has_errors |= score.status == "error"
 

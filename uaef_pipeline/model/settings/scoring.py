@@ -26,7 +26,7 @@ class CompareSettings(StrictModel):
     gate_metrics: list[str] | None = Field(
         None,
         description="The metrics that decide the gate. By default all but performance, the injection screen and "
-        "uncalibrated decision-model scores.",
+        "decision-model scores that no calibration supports.",
     )
 
 

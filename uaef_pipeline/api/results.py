@@ -1,12 +1,12 @@
-"""The scores of many traces, and their summary."""
+"""What `evaluate` and `batch_evaluate` return."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from uaef_pipeline.analysis.assessment import assess
-from uaef_pipeline.api.evaluate import EvaluationResult
 from uaef_pipeline.model.judging import JudgingUsage
 from uaef_pipeline.model.run import Assessment, MetricSummary, Run
 from uaef_pipeline.model.score import MetricSpec, Score
@@ -19,8 +19,39 @@ _SCORE_FIELDS = ("status", "score", "value", "reason", "evidence", "judge_model"
 _COLUMNS = ("run_id", "trace_id", "case_id", "trial", "turn", "metric", "dimension", "metric_version", *_SCORE_FIELDS)
 
 
+class _Assessed(ABC):
+    @cached_property
+    @abstractmethod
+    def assessment(self) -> Assessment: ...
+
+    @property
+    def overall_score(self) -> float | None:
+        return self.assessment.overall
+
+    @property
+    def passed(self) -> bool:
+        return self.assessment.passed
+
+
 @dataclass
-class BatchResult:
+class EvaluationResult(_Assessed):
+    """One trace's scores, by metric."""
+
+    trace_id: str
+    case_id: str
+    scores: dict[str, Score]
+    specs: dict[str, MetricSpec] = field(repr=False)
+    settings: Settings = field(repr=False)
+    trial: int | None = None
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        means = {name: (self.specs[name].dimension, score.score) for name, score in self.scores.items()}
+        return assess(means, self.settings, errors=any(score.status == "error" for score in self.scores.values()))
+
+
+@dataclass
+class BatchResult(_Assessed):
     """A sequence of each trace's result, in the order given. Summaries are worked out when first asked for."""
 
     results: list[EvaluationResult] = field(repr=False)
@@ -64,14 +95,6 @@ class BatchResult:
     def assessment(self) -> Assessment:
         means = {name: (one.dimension, one.mean) for name, one in self.metrics.items()}
         return assess(means, self.settings, errors=any(one.errors for one in self.metrics.values()))
-
-    @property
-    def overall_score(self) -> float | None:
-        return self.assessment.overall
-
-    @property
-    def passed(self) -> bool:
-        return self.assessment.passed
 
     def to_pandas(self, *, turns: bool = False) -> "pd.DataFrame":
         """A row for each trace and metric, with an export's columns. `turns` adds the rows of single turns."""

@@ -1,0 +1,26 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.messages import read_message
+
+ids = st.sampled_from(["1", "2"])
+function = st.fixed_dictionaries({"name": st.sampled_from("fg"), "arguments": st.sampled_from(['{"x": 1}', "", "{"])})
+plain_messages = st.fixed_dictionaries(
+    {"role": st.sampled_from(["user", "assistant", "tool", "system"])},
+    optional={
+        "content": st.sampled_from([None, "", " Hi ", "Error: no"]),
+        "tool_calls": st.none() | st.lists(st.fixed_dictionaries({"id": ids, "function": function}), max_size=2),
+        "tool_call_id": ids,
+        "name": st.sampled_from(["f", None]),
+    },
+)
+
+
+@given(st.lists(plain_messages, max_size=8))
+def test_the_short_way_for_plain_messages_reads_what_the_general_one_does(messages):
+    short, general = Conversation(), Conversation()
+    short.read(messages)
+    for message in messages:
+        general.add(read_message(message))
+    assert (short.turns, short.system_prompt) == (general.turns, general.system_prompt)
