@@ -65,6 +65,56 @@ def test_the_version_follows_the_function_its_helpers_and_constants_only(workspa
 
 
 @pytest.mark.parametrize(
+    "definition",
+    [
+        "N = 2\ndef limit(*, n=N):\n    return n",
+        "import re\nP = re.compile('a', 2)\nlimit = lambda: P.flags",
+        "import numpy\nN = 2\nW = numpy.array([N])\nlimit = lambda: W[0]",
+        "import textwrap\nW = textwrap.TextWrapper(width=2)\nlimit = lambda: W.width",
+        "class C:\n    def n(self):\n        return 2\nlimit = C().n",
+        "class B:\n    n = 2\nclass C(B): ...\nlimit = lambda: C.n",
+        "N = 2\nclass C:\n    @property\n    def n(self):\n        return N\nlimit = lambda: C().n",
+        "N = 2\nclass C:\n    @staticmethod\n    def n():\n        return N\nlimit = C.n",
+        "import enum\nclass C(enum.Enum):\n    N = 2\nlimit = lambda: C.N.value",
+        "import pydantic\nclass C(pydantic.BaseModel):\n    n: int = 2\nlimit = lambda: C().n",
+    ],
+)
+def test_an_edit_is_noticed_however_the_function_reaches_it(workspace, definition):
+    workspace.settings(custom_metrics=["mine.py"])
+    versions = []
+    for number in ("2", "16", "2"):
+        workspace.write("mine.py", SOURCE.replace("+ slack", "+ limit()") + definition.replace("2", number))
+        versions.append(version(workspace))
+    assert versions[0] == versions[2] != versions[1]
+
+
+LENGTHS, tokenizer = {}, None
+
+
+def test_what_a_function_caches_as_it_runs_is_no_edit():
+    @metric
+    def remembered(turn):
+        global tokenizer
+        tokenizer = tokenizer or str.split
+        if turn.output not in LENGTHS:
+            LENGTHS[turn.output] = len(tokenizer(turn.output))
+        return LENGTHS[turn.output] < 4
+
+    first, second = (evaluate(trace, metrics=[remembered]) for trace in TRACES)
+    assert (first.overall_score, second.overall_score, first.specs == second.specs) == (1, 0, True)
+
+
+def test_the_version_is_the_same_in_another_checkout(workspace):
+    source = SOURCE.replace("+ slack", "+ HERE.exists()") + "import pathlib\nHERE = pathlib.Path(__file__).parent"
+    versions = set()
+    for folder in ("mine", "yours"):
+        workspace.write(f"{folder}/checks.py", source)
+        workspace.settings(custom_metrics=[folder])
+        versions.add(version(workspace))
+    assert len(versions) == 1
+
+
+@pytest.mark.parametrize(
     ("imports", "value"), [("from shop_rules import share", "share()"), ("import shop_rules", "shop_rules.share()")]
 )
 def test_an_edit_to_an_imported_helper_takes_effect_in_a_running_process(workspace, imports, value):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from uaef_pipeline.metrics.definition import FunctionMetric
 from uaef_pipeline.metrics.rubric import Rubric, read_rubric
-from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.project import Project
 
 ENTRY_POINT_GROUP = "uaef_pipeline.metrics"
@@ -51,12 +51,12 @@ def project_metrics(project: Project) -> dict[str, Custom]:
         if not metrics:
             raise UserError(f"uaef.yaml, custom_metrics: {entry} holds no metric. Put `@metric` above a function.")
         for one in metrics:
-            if (other := found.setdefault(name_of(one), one)) != one and _version(other) != _version(one):
+            if (other := found.setdefault(name_of(one), one)) != one and _identity(other) != _identity(one):
                 raise UserError(f"uaef.yaml, custom_metrics: two metrics are named {name_of(one)}. Rename one.")
     return found
 
 
-def _version(custom: Custom) -> object:
+def _identity(custom: Custom) -> object:
     return custom.spec if isinstance(custom, FunctionMetric) else custom
 
 
@@ -72,7 +72,10 @@ def plugin_metrics() -> dict[str, Custom]:
 def _entry_metrics(root: Path, entry: str) -> list[Custom]:
     path, (module, _, name) = root / entry, entry.partition(":")
     if name and module.endswith(".py"):
-        return [one for one in _entry_metrics(root, module) if name_of(one) == name]
+        offered = {name_of(one): one for one in _entry_metrics(root, module)}
+        if name not in offered:
+            raise UserError(f"uaef.yaml, custom_metrics: {module} has no metric {name}.{did_you_mean(name, offered)}")
+        return [offered[name]]
     if path.is_dir() or path.suffix in _SUFFIXES or "/" in entry:
         if not path.exists():
             raise UserError(f"uaef.yaml, custom_metrics: {entry} does not exist in {root}.")
@@ -87,12 +90,7 @@ def _metrics_of(source: object, root: Path | None) -> list[Custom]:
     if isinstance(source, FunctionMetric):
         return [source.versioned()] if source.spec.kind == "custom" else []
     if isinstance(source, ModuleType):
-        return [
-            one
-            for value in vars(source).values()
-            if isinstance(value, FunctionMetric)
-            for one in _metrics_of(value, root)
-        ]
+        return _metrics_of([value for value in vars(source).values() if isinstance(value, FunctionMetric)], root)
     if isinstance(source, list | tuple):
         return [one for item in source for one in _metrics_of(item, root)]
     if not isinstance(source, Path):
@@ -136,9 +134,8 @@ def _module_at(path: Path, root: Path) -> ModuleType:
         for folder in folders:
             sys.path.remove(folder)
         sys.dont_write_bytecode = wrote_bytecode
-    _loaded[path] = _Loaded(
-        module, {file: _content(file) for file in _modules_below(folders).values()} | {path: source}
-    )
+    helpers = {file: _content(file) for file in _modules_below(folders).values()}
+    _loaded[path] = _Loaded(module, helpers | {path: source})
     return module
 
 

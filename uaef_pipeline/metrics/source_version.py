@@ -1,18 +1,22 @@
 """A version for a user's function that changes when its behaviour could."""
 
+import ast
 import inspect
+import linecache
+import re
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
-from functools import partial
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from functools import cached_property, lru_cache, partial
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from uaef_pipeline.model.hashing import content_hash
 
+Definition = FunctionType | type | ModuleType
 _INSTALLED = (
     *{sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")},
     str(Path(__file__).parent.parent),
@@ -22,72 +26,150 @@ _INSTALLED = (
 def source_version(function: Any) -> str:
     """Hashes its source and the helpers and constants that it names. Other functions in its file do not count."""
     home = getattr(inspect.unwrap(function), "__module__", "").partition(".")[0]
-    return content_hash(_described(function, home, set()))[:12]
+    return content_hash(_Description(home).of(function))[:12]
 
 
-def _described(value: Any, home: str, seen: set[int]) -> object:
-    value = inspect.unwrap(value) if inspect.isroutine(value) or hasattr(type(value), "cache_info") else value
-    if isinstance(value, FunctionType | type | ModuleType):
-        if id(value) in seen or not _is_users(value, home):
-            return getattr(value, "__qualname__", value.__name__)
-        seen.add(id(value))
-        return _source(value), [(name, _described(part, home, seen)) for name, part in _parts(value)]
-    if id(value) in seen:
-        return None
-    if isinstance(value, partial):
-        return _described((value.func, value.args, value.keywords), home, seen)
-    if is_dataclass(value):  # Another metric, perhaps.
-        parts = (type(value), [getattr(value, one.name, None) for one in fields(value)])
-        return _described(parts, home, seen | {id(value)})
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        items = [part for pair in value.items() for part in pair] if isinstance(value, dict) else value
-        described = [_described(item, home, seen | {id(value)}) for item in items]
+class _Description:
+    """Turns a value, and all of the user's that it leads to, into plain data. `home` is the user's package."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+        self._defined: set[Definition] = set()
+
+    def of(self, value: Any, within: frozenset[int] = frozenset()) -> object:
+        """`within` holds the containers around it, since one may contain itself."""
+        if not isinstance(value, MethodType) and (inspect.isroutine(value) or hasattr(type(value), "cache_info")):
+            value = inspect.unwrap(value)
+        if isinstance(value, Definition):
+            return self._of_definition(value)
+        if id(value) in within:
+            return None
+        parts = self._parts(value)
+        if parts is None:
+            return _as_data(value)
+        described = [self.of(part, within | {id(value)}) for part in parts]
         return sorted(described, key=repr) if isinstance(value, set | frozenset) else described
-    if _is_users(type(value), home):
-        return _described(type(value), home, seen), _described(
-            getattr(value, "__dict__", None), home, seen | {id(value)}
-        )
+
+    def _of_definition(self, value: Definition) -> object:
+        if value in self._defined or not self._is_users(value):
+            return getattr(value, "__qualname__", value.__name__)
+        self._defined.add(value)
+        if isinstance(value, FunctionType):
+            return _source(value), self.of(self._used_by(value))
+        if isinstance(value, ModuleType):
+            return _source(value), self.of([part for part in vars(value).values() if isinstance(part, Definition)])
+        members = [part for name, part in vars(value).items() if isinstance(part, FunctionType) or name[:2] != "__"]
+        return _source(value), self.of([value.__bases__, members])
+
+    def _parts(self, value: Any) -> Iterable[object] | None:
+        match value:
+            case dict():
+                return value.items()
+            case list() | tuple() | set() | frozenset():
+                return value
+            case partial():
+                return value.func, value.args, value.keywords
+            case MethodType():
+                return value.__func__, value.__self__
+            case property():
+                return [value.fget]
+            case cached_property():
+                return [value.func]
+        if is_dataclass(value):  # Another metric, perhaps.
+            return type(value), [getattr(value, one.name, None) for one in fields(value)]
+        return (type(value), getattr(value, "__dict__", None)) if self._is_users(type(value)) else None
+
+    def _used_by(self, function: FunctionType) -> list[object]:
+        names = sorted({name for code in _codes(function.__code__) for name in code.co_names if name[:2] != "__"})
+        named = _among(function.__globals__, names)
+        source = "".join(linecache.getlines(function.__code__.co_filename))
+        state = _written_by(source, function.__name__)
+        modules = [one for one in named.values() if isinstance(one, ModuleType) and self._is_users(one)]
+        return [
+            {name: value for name, value in named.items() if name not in state},
+            [_among(vars(module), names) for module in modules],
+            _assignments(source, tuple(named)),
+            [cell.cell_contents for cell in function.__closure__ or ()],
+            function.__defaults__,
+            function.__kwdefaults__,
+        ]
+
+    def _is_users(self, value: Definition) -> bool:
+        module = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
+        if module.partition(".")[0] == self._home:
+            return True
+        file = getattr(inspect.getmodule(value), "__file__", None)
+        return file is not None and not file.startswith(_INSTALLED)
+
+
+def _among(namespace: dict[str, object], names: list[str]) -> dict[str, object]:
+    return {name: namespace[name] for name in names if name in namespace}
+
+
+def _as_data(value: object) -> object:
+    match value:
+        case bytes():
+            return repr(value)
+        case re.Pattern():
+            return repr(value.pattern), value.flags
+        case PurePath():  # Where the project is checked out must not count.
+            return value.name if value.suffix else None
+        case Iterator():  # Looking into it, or into an open file, would use it up.
+            return None
     try:
-        return repr(value) if isinstance(value, bytes) else to_jsonable_python(None if _is_lazy(value) else value)
+        return to_jsonable_python(value)
     except (PydanticSerializationError, ValueError):
         return type(value).__qualname__
 
 
-def _is_lazy(value: object) -> bool:
-    """Looking into an iterator or an open file would use it up."""
-    return isinstance(value, Iterator)
+@lru_cache(maxsize=256)
+def _assignments(source: str, names: tuple[str, ...]) -> list[str]:
+    """The top-level assignments that those names come from. They stand in for objects that cannot be looked into."""
+    wanted, found = set(names), []
+    for statement in reversed(_parsed(source).body):
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            mentioned = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+            if any(node.id in wanted and isinstance(node.ctx, ast.Store) for node in mentioned):
+                wanted.update(node.id for node in mentioned)
+                found.append(ast.get_source_segment(source, statement) or "")
+    return found
 
 
-def _is_users(value: FunctionType | type | ModuleType, home: str) -> bool:
-    module = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-    if module.partition(".")[0] == home:
-        return True
-    file = getattr(inspect.getmodule(value), "__file__", None)
-    return file is not None and not file.startswith(_INSTALLED)
+@lru_cache(maxsize=256)
+def _written_by(source: str, function: str) -> set[str]:
+    """The names that a function fills as it runs, such as a cache. Only their first assignment counts."""
+    written = set()
+    definitions = (
+        one for one in ast.walk(_parsed(source)) if isinstance(one, ast.FunctionDef) and one.name == function
+    )
+    for node in (node for definition in definitions for node in ast.walk(definition)):
+        match node:
+            case ast.Global(names):
+                written.update(names)
+            case ast.Subscript(ast.Name(name), ctx=ast.Store()):
+                written.add(name)
+            case ast.Attribute(ast.Name(name), "append" | "setdefault"):
+                written.add(name)
+    return written
 
 
-def _source(value: FunctionType | type | ModuleType) -> object:
+@lru_cache(maxsize=32)
+def _parsed(source: str) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except SyntaxError:  # A notebook's cell with a magic command.
+        return ast.parse("")
+
+
+def _source(value: Definition) -> object:
     try:
         return inspect.getsource(value)
-    except (OSError, TypeError):
-        # Typed at a prompt, where there is no source.
+    except (OSError, TypeError):  # Typed at a prompt, where there is no source.
         codes = _codes(value.__code__) if isinstance(value, FunctionType) else []
         return [
-            (one.co_code.hex(), [repr(c) for c in one.co_consts if not inspect.iscode(c)], one.co_names)
-            for one in codes
+            (code.co_code.hex(), [repr(one) for one in code.co_consts if not inspect.iscode(one)], code.co_names)
+            for code in codes
         ]
-
-
-def _parts(value: FunctionType | type | ModuleType) -> list[tuple[str, object]]:
-    if not isinstance(value, FunctionType):
-        return [(name, part) for name, part in vars(value).items() if isinstance(part, FunctionType | ModuleType)]
-    names = sorted({name for code in _codes(value.__code__) for name in code.co_names} & value.__globals__.keys())
-    enclosed = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-    return [
-        *((name, value.__globals__[name]) for name in names if not name.startswith("__")),
-        *((name, cell.cell_contents) for name, cell in enclosed),
-        ("defaults", value.__defaults__),
-    ]
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
