@@ -136,6 +136,16 @@ def test_a_sheet_is_filled_in_and_read_back(workspace):
     assert [(one.case_id, one.turn) for one in found.disagreements] == [("-7", 2)]
 
 
+def test_raters_may_be_one_string_and_numbers_out_of_range_are_refused(workspace):
+    workspace.publish("v1", rewarded([1]), metrics=["reward"])
+    sample_for_labelling("v1/default", metric="reward", to="s.csv", raters="ann, bo, ann,")
+    assert [row["rater"] for row in rows_of(workspace.root / "s.csv")] == ["ann", "bo"]
+    with pytest.raises(UserError, match="1 or more"):
+        sample_for_labelling("v1/default", metric="reward", to="t.csv", size=-1)
+    with pytest.raises(UserError, match="is a share"):
+        calibrate("v1/default", metric="reward", labels="s.csv", target=90)
+
+
 def test_raters_see_the_instructions_that_the_judge_saw(workspace):
     trace = chat("Refund?", "Yes.", case_id="a", scores={"reward": 1})
     trace["messages"].insert(0, {"role": "system", "content": "Never promise a refund."})

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from importlib import metadata
+from importlib import import_module, metadata
 from importlib.util import find_spec
 
 import pytest
@@ -189,6 +189,13 @@ def test_an_absent_or_old_library_says_how_to_install_it(monkeypatch, version):
     monkeypatch.setattr(extras, "installed_version", lambda library: version)
     with pytest.raises(UserError, match=r"pip install 'uaef-pipeline\[deepeval\]'"):
         scores(chat("When?"), ["deepeval_hallucination"])
+
+
+@pytest.mark.parametrize("library", ["distributed", "dagster_postgres"])
+def test_the_cluster_extra_imports_beside_the_others(library):
+    if not find_spec("dagster_postgres"):
+        pytest.skip("needs the cluster extra")
+    assert import_module(library).__version__
 
 
 def test_all_fourteen_are_listed():

@@ -153,3 +153,9 @@ def test_moving_a_threshold_changes_the_metric_but_pays_only_for_new_escalations
         cascade(escalate_below_confidence=confidence)
         fingerprints.add(evaluate(marked("a")[0], metrics=["groundedness"]).specs["groundedness"].fingerprint)
     assert (len(fingerprints), len(judges.decided), len(judges.judged)) == (2, 1, 1)
+
+
+def test_a_reason_numbers_the_levels_as_the_rubric_does(judges, workspace):
+    workspace.settings(decision_model=judges.decision_settings)
+    reason = evaluate(marked("a")[0], metrics=["helpfulness"]).scores["helpfulness"].reason
+    assert reason == "P(level 1) = 0.03, P(level 2) = 0.00, P(level 3) = 0.00, P(level 4) = 0.97"

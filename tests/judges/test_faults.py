@@ -1,6 +1,7 @@
 """Services that are busy, silent, down or set up wrongly."""
 
 import gc
+import multiprocessing
 import socket
 import threading
 import time
@@ -139,3 +140,13 @@ def test_the_rate_limit_spaces_requests(judged, judges, workspace):
     start = time.monotonic()
     batch_evaluate(many(6), metrics=RELEVANCE)
     assert time.monotonic() - start >= 1
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_process_forked_after_judging_can_judge(judged, judges):
+    first, second = marked("parent", "child")
+    judged(first)
+    child = multiprocessing.get_context("fork").Process(target=judged, args=[second], daemon=True)
+    child.start()
+    child.join(20)
+    assert (child.exitcode, len(judges.judged)) == (0, 2)

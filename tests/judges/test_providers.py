@@ -104,3 +104,10 @@ def test_a_reply_that_was_cut_off_is_not_believed_even_if_it_parses(run_on, judg
 def test_a_page_that_is_no_completion_is_an_error(run_on, judges):
     judges.judge = lambda text: Http(200, {"status": "Please sign in"})
     assert run_on("openai:m").metrics["answer_relevance"].errors == 2
+
+
+def test_bedrock_finds_its_region_in_aws_region(run_on, judges, monkeypatch):
+    monkeypatch.delenv("AWS_DEFAULT_REGION")
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")
+    assert run_on(f"bedrock:{CLAUDE}").overall_score == 1
+    assert "/eu-west-3/bedrock/" in judges.headers[0]["Authorization"]

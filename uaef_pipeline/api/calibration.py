@@ -29,6 +29,8 @@ def calibrate(
     `versus` and `versus_run` name a second evaluator; each defaults to the first one's. `target` is the agreement
     needed of the answers that a decision model does not escalate.
     """
+    if not 0.5 <= target <= 1:
+        raise UserError(f"target is a share from 0.5 to 1, such as 0.9, not {target}.")
     store = Project.open(project_dir).store
     contents = RunContents(store, store.runs.get(reference))
     items, second = MetricItems(contents, metric), None
@@ -53,7 +55,7 @@ def sample_for_labelling(
     metric: str,
     to: str | Path,
     size: int = 100,
-    raters: Sequence[str] = (),
+    raters: str | Sequence[str] = (),
     at_random: bool = False,
     seed: int = 0,
     project_dir: str | Path | None = None,
@@ -61,7 +63,10 @@ def sample_for_labelling(
     """Write a sheet that people fill in and `calibrate` reads. This is `uaef sample`."""
     from uaef_pipeline.table_files import write_table
 
-    path = Path(to)
+    path, names = Path(to), raters.split(",") if isinstance(raters, str) else raters
+    distinct = {name.strip().casefold(): name.strip() for name in names if name.strip()}
+    if size < 1:
+        raise UserError(f"size is the number of items to label, 1 or more, not {size}.")
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise UserError(f"{path}: a label sheet is a .csv or an .xlsx file.")
     if path.exists():
@@ -72,6 +77,6 @@ def sample_for_labelling(
     chosen = choose_items(items.finest(), size, seed=seed, at_random=at_random)
     if not chosen:
         raise UserError(f"{metric} scored nothing in the run {items.run_id}. `uaef show {items.run_id}` says why.")
-    write_table(path, [label_sheet(contents, items, chosen, raters)])
+    write_table(path, [label_sheet(contents, items, chosen, [*distinct.values()])])
     bands = {name: sum(band(one) == name for one in chosen) for name in BANDS}
     return LabelSheet(path=str(path), run_id=items.run_id, metric=metric, items=len(chosen), bands=bands)

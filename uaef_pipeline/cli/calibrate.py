@@ -7,7 +7,6 @@ import typer
 
 from uaef_pipeline.analysis.wording import number
 from uaef_pipeline.cli.console import AsJson, RunArgument, print_json, print_table, say
-from uaef_pipeline.cli.options import split_names
 
 if TYPE_CHECKING:
     from uaef_pipeline.model.calibration import Calibration, Escalation, SideBySide
@@ -21,7 +20,7 @@ def sample(
     metric: Metric,
     to: Annotated[Path, typer.Option(metavar="FILE", help="A new .xlsx or .csv file.")],
     size: Annotated[int, typer.Option(min=1, help="How many items.")] = 100,
-    raters: Annotated[str | None, typer.Option(help="Names, separated by commas; each gets a row an item.")] = None,
+    raters: Annotated[str, typer.Option(help="Names, separated by commas; each gets a row an item.")] = "",
     at_random: Annotated[
         bool, typer.Option("--random", help="Draw evenly, and not a third each of failing, borderline and passing.")
     ] = False,
@@ -32,7 +31,7 @@ def sample(
     from uaef_pipeline.api.calibration import sample_for_labelling
 
     sheet = sample_for_labelling(
-        reference, metric=metric, to=to, size=size, raters=split_names(raters) or (), at_random=at_random, seed=seed
+        reference, metric=metric, to=to, size=size, raters=raters, at_random=at_random, seed=seed
     )
     if as_json:
         print_json(sheet)

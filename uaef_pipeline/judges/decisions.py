@@ -39,6 +39,12 @@ class Decision(NamedTuple):
         """The top probability. The wire's own `confidence` is another measure, and differs between servers."""
         return max(self.probabilities.values())
 
+    def reason(self, question: Question) -> str:
+        """The wire counts levels from 0, and a rubric from 1."""
+        names = [f"level {int(option) + 1}" if question.type == "score" else option for option in self.probabilities]
+        shares = self.probabilities.values()
+        return ", ".join(f"P({name}) = {share:.2f}" for name, share in zip(names, shares, strict=True))
+
 
 class _Answer(Model):
     noul: Probability | None = None

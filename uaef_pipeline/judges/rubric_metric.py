@@ -165,8 +165,7 @@ class RubricMetric:
             "probabilities": {**decision.probabilities},
             "decision_tokens": answer.input_tokens,
         }
-        chances = ", ".join(f"P({option}) = {share:.2f}" for option, share in decision.probabilities.items())
-        return Score(decision.score, chances, judge_model=answer.model, details=details)
+        return Score(decision.score, decision.reason(question), judge_model=answer.model, details=details)
 
     def _system(self, content: Content) -> str:
         is_turn = any(piece.section == "turn" for piece in content.pieces)

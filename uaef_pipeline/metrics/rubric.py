@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from uaef_pipeline.model.base import StrictModel
 from uaef_pipeline.model.score import NAME_PATTERN
@@ -19,9 +19,18 @@ Extra = Literal["results", "reasoning", "reference", "context", "role", "instruc
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
+def _checked_name(name: str) -> str:
+    if not re.match(NAME_PATTERN, name):
+        raise ValueError("write letters, digits and underscores, such as response_quality")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_checked_name)]
+
+
 class Rubric(StrictModel):
-    name: str = Field("", pattern=NAME_PATTERN, description="By default the file's stem.")
-    dimension: str = Field("custom", pattern=NAME_PATTERN)
+    name: Name = Field("", description="By default the file's stem.")
+    dimension: Name = "custom"
     description: str = ""
     scope: Scope = "turn"
     question: Text
