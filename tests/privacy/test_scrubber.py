@@ -72,11 +72,12 @@ def test_an_objects_key_says_what_its_parts_are(scrubber):
     parts = {
         "mobilePhones": [{"number": "4155550132"}],
         "address": {"line1": "Rosenhof 4"},
+        "customer": {"name": "rose wood"},
         "order": {"number": "4820193"},
     }
     for value in (parts, json.dumps(parts, indent=2)):
         scrubbed = str(scrubber().value(value))
-        assert [text in scrubbed for text in ("4155550132", "Rosenhof", "4820193")] == [False, False, True]
+        assert [text for text in ("4155550132", "Rosenhof", "rose wood", "4820193") if text in scrubbed] == ["4820193"]
 
 
 @pytest.mark.parametrize("left", [EMAIL, "paid\n4242 4242 4242 4242", "DE89370400440532013000", "123-45-6789"])

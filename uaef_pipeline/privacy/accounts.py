@@ -136,7 +136,7 @@ RULES = (
         "IBAN_CODE",
         r"(?<![0-9A-Za-z])[A-Z]{2}[0-9]{2}(?: ?[0-9A-Z]{2,4}){3,8}(?![0-9A-Za-z])",
         _IBAN.precedes,
-        _IBAN.pattern.removesuffix("$"),
+        needs="(?i)iban",
     ),
     Rule("CREDIT_CARD", _MAJOR_CARD_SHAPE, _is_major_card, certain=True, first="2-6"),
     Rule("CREDIT_CARD", _CARD_SHAPE, _other_card, first="0-9"),

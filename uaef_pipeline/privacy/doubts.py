@@ -42,6 +42,8 @@ def resolve(view: View, doubt: Doubt, person_odds: PersonOdds) -> Span | None:
     text_after = _CONTEXT_AFTER.match(view.text[end : end + 40])
     before = _window_parts(_CONTEXT_BREAK.split(view.text[max(0, start - 48) : start])[-1])[-_PARTS_BEFORE:]
     after = _window_parts(text_after[0] if text_after else "")[:_PARTS_AFTER]
+    if written[0].isupper() and "".join(before + after).isupper():  # The model knows no sentence in capitals.
+        before, after = [part.lower() for part in before], [part.lower() for part in after]
     odds = person_odds((*before, *shown, *after))[len(before) : len(before) + len(shown)]
     needed = _ODDS_IF_LISTED if Word.LISTED in classes and doubt.words[0] not in lexicon().places else _ODDS_IF_UNKNOWN
     if lexicon().english.issuperset(doubt.words):

@@ -82,20 +82,20 @@ class Finder:
     def in_identifier(self, identifier: str) -> tuple[View, list[Span]]:
         """By the string alone and without the model, so that an id changes in the same way wherever it stands."""
         view = View(identifier)
-        spans = [*self._own_patterns(view), *_value_rules().find(view), *names_in_identifier(view.shape)]
-        spans += _address_rules().find(view) if " " in identifier else []
+        spans = [*self._own_patterns(view), *_value_rules().find(view.shape), *names_in_identifier(view.shape)]
+        spans += _address_rules().find(view.shape) if " " in identifier else []
         return view, apart(_outside(spans, self._allowed_in(view)))
 
     def certain(self, text: str) -> list[Span]:
         """Findings whose form proves them."""
         view = View(text)
-        spans = _certain_rules().find(view)
+        spans = _certain_rules().find(view.shape)
         return spans and _outside(spans, self._allowed_in(view))
 
     def _scan(self, text: Text) -> Scan:
         view = View(text.value)
         spans = [*self._own_patterns(view), *self.keys.find(view), *in_tables(view, self.keys)]
-        spans += _value_rules().find(view) + _address_rules().find(view)
+        spans += _value_rules().find(view.shape) + _address_rules().find(view.shape)
         if text.key == USER_ID_KEY:
             if view.text.strip() and BLANK not in view.text:
                 spans.append(Span(0, len(view.text), "USER_ID"))
@@ -110,7 +110,7 @@ class Finder:
         doubts: list[Doubt] = []
         if self._settings.names:
             names, doubts = name_candidates(view, [*spans, *allowed])
-            spans = apart([*spans, *names]) if names else spans
+            spans = apart([*spans, *_outside(names, allowed)]) if names else spans
             if self._settings.spacy_model or (text.key == AS_A_KEY and text.value.islower()):
                 doubts = []
         if self._cached_characters > _CACHED_CHARACTERS:

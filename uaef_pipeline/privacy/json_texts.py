@@ -79,8 +79,6 @@ class JsonTexts:
     def _telling_key(self, name: str, parent: str) -> str | None:
         if self.keys.kind_of(name):
             return name
-        if parent and (key := key_of_part(parent, name)):
-            return key
         if self.user_ids and (_names_a_user(name) or (name in ("id", "name") and _names_a_user(f"{parent}_{name}"))):
             return USER_ID_KEY
-        return None
+        return key_of_part(parent, name) if parent else None

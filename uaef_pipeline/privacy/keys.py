@@ -6,14 +6,21 @@ from functools import lru_cache
 
 import re2
 
-from uaef_pipeline.privacy.lexicon import lexicon
+from uaef_pipeline.privacy.lexicon import lexicon, reads_as_a_name
 from uaef_pipeline.privacy.view import BLANK, OTHER, QUOTES, Span, View, digits_of
 
 _PEOPLE = (
     "customer|passenger|patient|contact|holder|cardholder|recipient|guest|employee|beneficiary|person|traveler"
     "|traveller|applicant|student|spouse|guardian|driver|caller"
 )
+_ROLES = (
+    rf"{_PEOPLE}|approver|assignee|attendee|author|client|doctor|lead|manager|member|organi[sz]er|owner"
+    "|participant|payee|payer|reporter|requester|reviewer|sender|technician"
+)
+# Teams, firms and programs stand under these keys too, so the value must also read as a name.
+_ROLE_KEYS = rf"(?:{_ROLES})|(?:{_ROLES}|display|billing|shipping)_?name|[a-z]+ed[_ ]?(?:by|to)|nom|nombre|nome"
 _NUMBER = r"(?:_?(?:number|no|num|nr))?"
+_MAYBE_PERSON = "a person, perhaps"
 _NOT_POSTAL = r"(?!.*(?:ip|ipv\d|mac|mail|wallet|memory|server|host|contract|web|remote|bind|base)_addr)"
 # A bare `name` is left to the name model, because tools, products and files have names too.
 _KIND_BY_KEY = {
@@ -34,13 +41,15 @@ _KIND_BY_KEY = {
     r"|(?:access|refresh|auth|id|api|session|bearer|bot|github|slack|hf|oauth|jwt|vault|reset)_?token|^token|cookie|cvv|cvc|otp|pin",
 }
 _KEYS = [
-    (kind, re.compile(rf"{_NOT_POSTAL}(?:.*_)?(?:{names})(?:e?s)?(?:_?[0-9])?")) for kind, names in _KIND_BY_KEY.items()
+    (kind, re.compile(rf"{_NOT_POSTAL}(?:.*_)?(?:{names})(?:e?s)?(?:_?[0-9])?"))
+    for kind, names in (_KIND_BY_KEY | {_MAYBE_PERSON: _ROLE_KEYS}).items()
 ]
 _STEMS = (
     r"[a-z_ -]name|name[_.]|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born"
     "|geburts|street|addr|id_?number|identity"
     "|card|cc|pan|iban|ssn|social|licen|account|pass|national|tax|pwd|secret|key|authorization|token|cookie|cv|otp|pin"
 )
+_ASSIGNED = rf"[0-9]?(?:[{QUOTES}*]{{0,2}} ?[:=]|>)"
 _KEY_CHARACTERS = r"[A-Za-z0-9_.-]"
 _KEY_REVERSED = re.compile(rf"{_KEY_CHARACTERS}{{1,64}}(?: [A-Za-z]{{2,12}}(?![A-Za-z]))?")
 _OPENING = re.compile(rf"[ \t*]{{0,8}}(?P<list>\[\s{{0,64}})?(?P<quote>[{QUOTES}])?")
@@ -51,20 +60,20 @@ _OBJECT_OPENING = re.compile(rf" ?(?P<list>\[\s{{0,64}})?\{{(?=\s{{0,64}}[{QUOTE
 _BARE_NUMBER = re.compile(r"[0-9]{3,19}(?![0-9A-Za-z]|[-./ ][0-9])")
 _BARE_NAME = re.compile(r"[A-Z][A-Za-z'-]{1,30}(?: [A-Z][A-Za-z'-]{0,30}){0,3}(?![\w(.:]\w|[\w(:])")
 _BARE_WORD = re.compile(rf"[^\s&<,;{QUOTES}\\]{{1,512}}")
+_REST_OF_THE_LINE = re.compile(r"[A-Za-z][A-Za-z'. -]{1,60}+(?<=[A-Za-z])(?![^\r\n])")
 _TAG_TEXT = re.compile(r'[^<"\n]{1,200}(?=</)')
-_PARTS = {
-    "name": ("first_name", {"first", "last", "middle", "given", "family"}),
-    "phone": ("phone", {"number", "home", "work"}),
-    "card": ("card_number", {"number"}),
-    "passport": ("passport", {"number"}),
-    "address": ("address", {"line", "lines", "line1", "line2", "line_1", "line_2"}),
-    "dob": ("dob", {"year", "date"}),
-}
-"""Objects whose own key says what their parts are: the key that a part counts as, and the parts."""
-_OBJECT = re.compile(rf"(?:^name|{'|'.join(list(_PARTS)[1:])})(?=(?:e?s|_numbers)?$)")
-_PART = re.compile(
-    rf"[{QUOTES}]({'|'.join(sorted(set().union(*(parts for _, parts in _PARTS.values()))))})[{QUOTES}]: ?"
+_OBJECTS = (
+    ("^name", "first_name", "first last middle given family"),
+    ("phone", "phone", "number home work"),
+    ("card", "card_number", "number"),
+    ("passport", "passport", "number"),
+    ("address", "address", "line lines line1 line2 line_1 line_2"),
+    ("dob", "dob", "year date"),
+    (f"{_ROLES}|user|^from|^to", "display_name", "name"),
 )
+"""Objects whose own key says what their parts are: how that key ends, the key that a part counts as, and the parts."""
+_PART_NAMES = sorted({part for _, _, parts in _OBJECTS for part in parts.split()})
+_PART = re.compile(rf"[{QUOTES}]({'|'.join(_PART_NAMES)})[{QUOTES}]: ?")
 _CODE = re.compile(
     r"[A-Za-z_][A-Za-z_.]*[(\[].*|[A-Za-z_]+(?:[._][A-Za-z_]+)+[)\]}:]*|[A-Za-z]+[)\]}:.?!*]+|[\W\d]{1,3}"
 )
@@ -81,8 +90,10 @@ def snake_case(key: str) -> str:
 @lru_cache(maxsize=1 << 12)
 def key_of_part(parent: str, name: str) -> str | None:
     """For `{"phone": {"number": ...}}` and the like."""
-    found = _OBJECT.search(snake_case(parent[-80:]))
-    return _PARTS[found[0]][0] if found and name in _PARTS[found[0]][1] else None
+    for ending, key, parts in _OBJECTS:
+        if name in parts.split() and re.search(rf"(?:{ending})(?:e?s|_numbers)?$", snake_case(parent[-80:])):
+            return key
+    return None
 
 
 class KeyRules:
@@ -90,7 +101,7 @@ class KeyRules:
         self._own = {snake_case(key): kind for key, kind in own_keys.items()}
         stems = "|".join([_STEMS, *(re2.escape(key.rpartition("_")[2]) for key in self._own)])
         self._assignments = re2.compile(
-            rf"(?i)(?:{stems})[a-z_.-]{{0,20}}[0-9]?(?:[{QUOTES}*]{{0,2}} ?[:=]|>)"
+            rf"(?i)(?:{stems})[a-z_.-]{{0,20}}{_ASSIGNED}|(?:{_ROLE_KEYS}|user|[{QUOTES}](?:from|to))s?{_ASSIGNED}"
             rf"|name[{QUOTES}]?: ?\{{".encode()
         )
         self.kind_of = lru_cache(maxsize=1 << 14)(self._kind_of)
@@ -103,8 +114,11 @@ class KeyRules:
         """The value as a finding, unless it is a placeholder, a description or otherwise not of its key's kind."""
         kind, value = self.kind_of(key), view.shape[start:end]
         start, value = start + len(value) - len(value.lstrip()), value.strip()
-        if not kind or not value or BLANK in value or (OTHER not in value and _PLACEHOLDER.fullmatch(value)):
+        written = view.text[start : start + len(value)]
+        if not kind or BLANK in value or _PLACEHOLDER.fullmatch(written):
             return None
+        if kind == _MAYBE_PERSON:
+            return Span(start, start + len(value), "PERSON") if _is_a_person(key, written, value) else None
         is_own_key = bool(self._own) and snake_case(key) in self._own
         return Span(start, start + len(value), kind) if is_own_key or _fits(kind, key, value) else None
 
@@ -120,11 +134,7 @@ class KeyRules:
                 continue
             if BLANK in shape[position : position + 3]:
                 continue
-            before = shape[max(0, position - 80) : position - 1].rstrip(QUOTES + "* ")
-            written = _KEY_REVERSED.match(before[::-1])
-            key = written[0][::-1] if written else ""
-            last_word = key.rpartition(" ")[2]
-            key = last_word if self.kind_of(last_word) else key
+            key = self._key_before(shape, position - 1)
             if opening := _OBJECT_OPENING.match(shape, position):
                 yield from self._in_parts(view, key, opening.end(), "]" if opening["list"] else "}")
                 continue
@@ -132,6 +142,13 @@ class KeyRules:
             for place in _value_places(shape, position, kind) if kind else ():
                 if span := self.span_of_value(key, view, *place):
                     yield span
+
+    def _key_before(self, shape: str, end: int) -> str:
+        """Its last word, or its last two if that tells nothing, as in "First name"."""
+        written = _KEY_REVERSED.match(shape[max(0, end - 80) : end].rstrip(QUOTES + "* ")[::-1])
+        key = written[0][::-1] if written else ""
+        last_word = key.rpartition(" ")[2]
+        return last_word if self.kind_of(last_word) else key
 
     def _in_parts(self, view: View, parent: str, position: int, closing: str) -> Iterator[Span]:
         end = position + len(view.shape[position : position + 400].partition(closing)[0])
@@ -161,6 +178,9 @@ def _value_places(shape: str, position: int, kind: str) -> Iterator[tuple[int, i
         yield number.span()
     elif shape[position - 2] in QUOTES:
         return  # After a quoted key, an unquoted value is `null`, an object or code.
+    elif kind == _MAYBE_PERSON:
+        if line := _REST_OF_THE_LINE.match(shape, start):
+            yield line.span()
     elif kind == "PERSON" and (name := _BARE_NAME.match(shape, start)):
         if name[0].lower().partition(" ")[0] not in lexicon().grammar:
             yield name.span()
@@ -172,6 +192,15 @@ def _value_places(shape: str, position: int, kind: str) -> Iterator[tuple[int, i
         is_a_word = value.isalpha() and (value.lower() in lexicon().english or not (in_a_query or is_own_line))
         if not is_a_word and (kind in ("SECRET", "PERSON") or kind not in _KIND_BY_KEY):
             yield start, start + len(value)
+
+
+def _is_a_person(key: str, written: str, shape: str) -> bool:
+    if written.isascii() or re.search("[A-Za-z]", written):
+        return reads_as_a_name(shape)
+    # The word lists hold no other script, so the form must do: a few words in title case, or three or four signs.
+    letters = written.replace(" ", "")
+    has_the_form = (written.istitle() and " " in written) or (OTHER in shape and 2 < len(letters) < 5)
+    return letters.isalpha() and len(letters) <= 40 and (has_the_form or key.lower().endswith("name"))
 
 
 def _fits(kind: str, key: str, value: str) -> bool:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
 from uaef_pipeline.privacy.birth_dates import parsed_date, spellings
 from uaef_pipeline.privacy.lexicon import PARTICLES, lexicon
-from uaef_pipeline.privacy.names import PLACE_PREFIX
+from uaef_pipeline.privacy.name_signs import PLACE_PREFIX
 from uaef_pipeline.privacy.phones import comparable_phone
-from uaef_pipeline.privacy.view import OTHER, Span, View, folded
+from uaef_pipeline.privacy.view import OTHER, Span, View, folded, small_letters
 
 _LETTERS = re.compile(r"[A-Za-z]{2,}")
 _SHORTEST_VALUE, _LONGEST_VALUE = 6, 200
@@ -28,14 +29,19 @@ class KnownValues:
         """Folded."""
         self._name_shapes: set[str] = set()
         self._kinds: dict[str, str] = {}
+        self._added: set[tuple[str, str]] = set()
         self._searchers: tuple[AhoCorasick | None, AhoCorasick | None] | None = None
 
     def __len__(self) -> int:
         return len(self.name_words) + len(self._kinds)
 
     def add(self, view: View, span: Span) -> None:
-        text, shape = view.text[span.start : span.end], view.shape[span.start : span.end]
+        text = view.text[span.start : span.end]
+        if (span.kind, text) in self._added:
+            return
+        self._added.add((span.kind, text))
         self._searchers = None
+        shape = view.shape[span.start : span.end]
         if span.kind != "PERSON":
             if _SHORTEST_VALUE <= len(text) <= _LONGEST_VALUE and text not in self._kinds:
                 self._kinds.update(dict.fromkeys(_ways_to_write(text, shape, span.kind), span.kind))
@@ -58,7 +64,7 @@ class KnownValues:
             for _, start, end in values.find_matches_as_indexes(text, overlapping=True):
                 if not (view.shape[max(0, start - 1) : start].isalnum() or view.shape[end : end + 1].isalnum()):
                     found.append(Span(start, end, self._kinds[text[start:end]]))
-        if names and (hits := names.find_matches_as_indexes(f" {view.small_letters()} ", overlapping=True)):
+        if names and (hits := names.find_matches_as_indexes(f" {small_letters(view.shape)} ", overlapping=True)):
             found += self._names(view, [(start, end - 2) for _, start, end in hits])
         return found
 
@@ -77,9 +83,10 @@ class KnownValues:
 
 
 def _searcher(values: list[str]) -> AhoCorasick | None:
-    return AhoCorasick(values, implementation=Implementation.NoncontiguousNFA, store_patterns=False) if values else None
+    return AhoCorasick(values, implementation=Implementation.ContiguousNFA, store_patterns=False) if values else None
 
 
+@lru_cache(maxsize=1 << 12)
 def _ways_to_write(text: str, shape: str, kind: str) -> list[str]:
     if (text.isalpha() and text.lower() in lexicon().english) or re.search("[\ud800-\udfff]", text):
         return []

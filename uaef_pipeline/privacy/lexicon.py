@@ -4,14 +4,19 @@ import re
 from enum import Enum
 from functools import cache, lru_cache
 from importlib.resources import files
+from string import ascii_lowercase
 from typing import NamedTuple
 
 PARTICLES = frozenset("van von der den de del della di da dos das du la le el al bin ibn ter ten".split())  # noqa: SIM905
+TITLES = frozenset("mr mrs ms mx miss dr prof herr herrn frau mme madame monsieur sr sra".split())  # noqa: SIM905
+PRODUCTS = frozenset("alexa cassandra claude django gemini jenkins kafka nova ruby siri tesla".split())  # noqa: SIM905
+"""Also people's names, but in a trace far more often software. They count only in a full name or after a title."""
+_AFFIX = re.compile(r"^(?:mis|un|re|non|pre|sub|multi)(?=.{5})|(?<=.{3})(?:less|ness|able|ful)$|(?<=.{5})(?:s|ed|ing)$")
 NAME_CASE = re.compile(r"(?:Ma?c|D[aeiu]|L[ae]|Van|Fitz|O)?[A-Z][a-z]+")
 
 
 class Word(Enum):
-    PLAIN = "English, and no one's name"
+    PLAIN = "a word, and no one's name"
     AMBIGUOUS = "a frequent English word that is also a name"
     LISTED = "a listed name"
     UNKNOWN = "in no list"
@@ -27,6 +32,8 @@ class Lexicon(NamedTuple):
     places: frozenset[str]
     grammar: frozenset[str]
     """Pronouns, prepositions and the like, which are never taken for names."""
+    foreign: frozenset[str]
+    """The commonest words of other languages in Latin script. Some are names too."""
 
 
 @cache
@@ -36,9 +43,14 @@ def lexicon() -> Lexicon:
 
     grammar = read("grammar")
     everyday = read("everyday") | grammar
-    given_names, surnames = read("given_names") - grammar, read("surnames") - grammar
     return Lexicon(
-        read("english") | everyday, read("frequent") | everyday, given_names, surnames, read("places"), grammar
+        english=read("english") | everyday,
+        frequent=read("frequent") | everyday,
+        given_names=read("given_names") - grammar,
+        surnames=read("surnames") - grammar,
+        places=read("places"),
+        grammar=grammar,
+        foreign=read("foreign"),
     )
 
 
@@ -47,10 +59,34 @@ def class_of(word: str) -> Word:
     words = lexicon()
     if word in words.given_names or word in words.surnames:
         return Word.AMBIGUOUS if word in words.frequent else Word.LISTED
-    stem = re.sub(
-        r"^(?:mis|un|re|non|pre|sub|multi)(?=.{5})|(?<=.{3})(?:less|ness|able|ful)$|(?<=.{5})(?:s|ed|ing)$", "", word
-    )
-    is_english = (
-        word in words.english or stem in words.frequent or (word.endswith("ing") and f"{stem}e" in words.frequent)
-    )
-    return Word.PLAIN if is_english or len(word) < 2 else Word.UNKNOWN
+    if len(word) < 2 or word in words.english:
+        return Word.PLAIN
+    stem = _AFFIX.sub("", word)
+    is_derived = stem in words.frequent or (word.endswith("ing") and f"{stem}e" in words.frequent)
+    return Word.PLAIN if is_derived else Word.UNKNOWN
+
+
+@lru_cache(maxsize=1 << 12)
+def is_a_typing_mistake(word: str) -> bool:
+    """Whether it is a long, frequent word with one letter too many, too few or out of place."""
+    if len(word) < 6:
+        return False
+    halves = [(word[:cut], word[cut:]) for cut in range(1, len(word))]
+    meant = {left + right[1:] for left, right in halves if len(right) > 1}
+    meant |= {left + right[1:2] + right[0] + right[2:] for left, right in halves}
+    meant |= {left + letter + right for left, right in halves for letter in ascii_lowercase}
+    return not lexicon().frequent.isdisjoint(meant)
+
+
+def reads_as_a_name(text: str) -> bool:
+    """For a place that often holds a person's name, such as a signature, but may hold a team's, a firm's or a bot's."""
+    words, parts = lexicon(), re.findall(r"[a-z]+", text.lower())
+    full = [part for part in parts if len(part) > 1 and part not in PARTICLES and part not in TITLES]
+    classes = [class_of(part) for part in full]
+    if not 0 < len(full) < 5 or Word.PLAIN in classes or re.search(r"[^A-Za-z'., -]", text):
+        return False
+    if len(parts) == 1:
+        is_a_word = full[0] in words.english and not text.istitle()
+        return full[0] in words.given_names and full[0] not in PRODUCTS and not is_a_word
+    has_initial = any(len(part) == 1 and part not in "ai" for part in parts)
+    return " " in text and (full[0] in words.given_names or Word.LISTED in classes or has_initial)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import re2
 
-from uaef_pipeline.privacy.view import Span, View
+from uaef_pipeline.privacy.view import Span
 
 Match = re.Match[str]
 Verdict = bool | tuple[int, int]
@@ -92,10 +92,10 @@ class RuleSet:
     def may_match(self, text: bytes) -> bool:
         return bool(self._worth_running(text))
 
-    def find(self, view: View) -> list[Span]:
+    def find(self, shape: str) -> list[Span]:
         """In the order of the rules, which is their priority."""
-        rules = self._worth_running(view.shape.encode())
-        return [span for rule in rules for span in rule.find(view.shape)] if rules else []
+        rules = self._worth_running(shape.encode())
+        return [span for rule in rules for span in rule.find(shape)] if rules else []
 
     def _worth_running(self, shape: bytes) -> list[_CompiledRule]:
         return [self._rules[index] for index in self._screen.matching(shape) if self._rules[index].may_match(shape)]

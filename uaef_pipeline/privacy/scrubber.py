@@ -23,7 +23,7 @@ from uaef_pipeline.privacy.recognizers import source_digest
 from uaef_pipeline.privacy.view import PSEUDONYM, Span, View
 from uaef_pipeline.project import Project
 
-_VERSION = 2
+_VERSION = 3
 """Raise it with every change to rules, word lists or pseudonyms."""
 _MOST_ROUNDS = 8
 _VALUE = re.compile(r"[A-Za-z]{2,}|\+?[0-9][0-9./-]{4,24}[0-9]")

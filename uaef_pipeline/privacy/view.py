@@ -17,14 +17,14 @@ OTHER = "\x03"
 _ESCAPED_QUOTE, _DEEPER_QUOTE, _PERCENT_QUOTE, _CURLY_QUOTE = "\x01\x02\x04\x05"
 QUOTES = f"\"'{_ESCAPED_QUOTE}{_DEEPER_QUOTE}{_PERCENT_QUOTE}{_CURLY_QUOTE}"
 
+_INVISIBLE = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _ESCAPE = re.compile(
     r"""\\\\*+(?:u[0-9a-fA-F]{4}|[nrtbf"'/])?"""
     r"|%(?:[02-7][0-9A-Fa-f]|[CDcd][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
     r"|&(?:#[0-9]{2,5}|#x[0-9A-Fa-f]{2,4}|[A-Za-z]{2,6});"
-    r"|[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]"
 )
-_INVISIBLE = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
-_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_ESCAPE_OR_INVISIBLE = re.compile(f"{_ESCAPE.pattern}|{_INVISIBLE.pattern}")
+_NOT_ASCII = re.compile(r"[^\0-\x7f][^\0-\x7f]*")  # Python searches for this several times faster than for a `+`.
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": " ", "f": " "}
 _LOOK_ALIKES = dict(zip("ßøØłŁđĐæÆœŒþÞðÐı’‘“”„«»−", "soOlLdDaAoOtTdDi''" + _CURLY_QUOTE * 5 + "-", strict=True))
 _WORDS_ONLY = bytes(code if chr(code).isalnum() or code == ord("_") else 32 for code in range(256))
@@ -48,7 +48,9 @@ class View:
         self.original = text = original
         self._ends: list[int] = []
         self._shifts: list[int] = []
-        if "\\" in text or "%" in text or "&" in text or (not text.isascii() and _INVISIBLE.search(text)):
+        if not text.isascii() and _INVISIBLE.search(text):
+            text = _ESCAPE_OR_INVISIBLE.sub(self._decode, text)
+        elif "\\" in text or "%" in text or "&" in text:
             text = _ESCAPE.sub(self._decode, text)
         if "<" in text:
             text = PSEUDONYM.sub(lambda match: BLANK * len(match[0]), text)
@@ -57,14 +59,6 @@ class View:
     def place_in_original(self, place: int) -> int:
         escapes_before = bisect_right(self._ends, place)
         return place + self._shifts[escapes_before - 1] if escapes_before else place
-
-    def words(self) -> str:
-        """The shape with all but letters, digits and `_` as spaces."""
-        return self.shape.encode().translate(_WORDS_ONLY).decode()
-
-    def small_letters(self) -> str:
-        """The shape in lower case, with all but letters as spaces."""
-        return self.shape.encode().translate(_SMALL_LETTERS_ONLY).decode()
 
     def _decode(self, match: re.Match[str]) -> str:
         decoded = _decoded(match[0])
@@ -104,6 +98,16 @@ def _ascii(character: str) -> str:
     if category == "Pd" and character != "—":
         return "-"
     return base if len(base) == 1 and base.isascii() and not base.isalnum() else OTHER
+
+
+def spaced_words(shape: str) -> str:
+    """With all but letters, digits and `_` as spaces."""
+    return shape.encode().translate(_WORDS_ONLY).decode()
+
+
+def small_letters(shape: str) -> str:
+    """In lower case, with all but letters as spaces."""
+    return shape.encode().translate(_SMALL_LETTERS_ONLY).decode()
 
 
 def folded(text: str) -> str:
