@@ -81,12 +81,20 @@ def test_a_run_of_only_that_person_is_deleted_and_stopped_runs_are_searched_too(
 def test_a_dry_run_and_a_stranger_change_no_run(workspace, monkeypatch):
     run = workspace.publish("v1", conversations())
     before = workspace.project.store.objects.keys("")
-    monkeypatch.setattr("sys.stdin", io.StringIO(EMAIL + "\n"))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"\ufeff{EMAIL}\r\n\r\n".encode())))
     assert "would remove 1 trace and" in workspace.cli("erase", "-", "--dry-run").stdout
     assert workspace.project.store.objects.keys("") == before
     assert "No stored trace" in workspace.cli("erase", "nobody@example.com").stdout
     assert "too short" in workspace.cli("erase", " a ", code=2).stderr
     assert is_whole(workspace, run) and workspace.project.store.runs.ids() == {run.run_id}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(f"{EMAIL}\nC-1042\n".encode(), "has 2 lines"), (EMAIL.encode("utf-16"), "not UTF-8")]
+)
+def test_input_that_is_not_one_value_is_refused(workspace, monkeypatch, content, cause):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert cause in workspace.cli("erase", "-", code=2).stderr
 
 
 def test_the_names_of_stored_fields_are_nobody(workspace):

@@ -41,6 +41,7 @@ def reevaluate(
     if bool(runs) == everything:
         raise UserError("Name the runs to evaluate again, or give --all.")
     project, result = Project.open(project_dir), Reevaluation()
+    names = [metrics] if isinstance(metrics, str) else list(metrics or [])
     chosen = history(project) if everything else [project.store.runs.get(reference) for reference in runs]
     if everything and dataset is not None:
         chosen = _of_dataset(chosen, dataset)
@@ -48,7 +49,7 @@ def reevaluate(
     baselines, errors = baselines_among(project.store, project.store.runs.summaries()), []
     chosen.sort(key=lambda run: run.run_id not in baselines)
     for run in {run.run_id: run for run in chosen}.values():
-        request = reevaluation_request(project, run, metrics=list(metrics or []), preset=preset, dataset=dataset)
+        request = reevaluation_request(project, run, metrics=names, preset=preset, dataset=dataset)
         try:
             result.changes[run.run_id] = changes(project, run, request)
             if result.changes[run.run_id] and not dry_run:

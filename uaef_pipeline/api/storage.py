@@ -8,6 +8,7 @@ from uaef_pipeline.stages.erase import AffectedRun, erase_person, find_person
 from uaef_pipeline.store.copying import Copied, copy_between
 from uaef_pipeline.store.objects import Damaged
 from uaef_pipeline.store.removal import Swept, remove_unreadable, retire, retired_runs, sweep
+from uaef_pipeline.store.runs import is_start_of
 from uaef_pipeline.store.usage import stored_runs
 
 Folder = str | Path | None
@@ -32,7 +33,7 @@ def delete_run(reference: str, *, project_dir: Folder = None) -> Deletion:
     """Remove a run and whatever only it used. The user's own files stay."""
     store = Project.open(project_dir).store
     # Repeating an interrupted `uaef delete v1/tasks` finishes it, rather than taking the next run of that name.
-    unfinished = (run for run in retired_runs(store) if reference == run.label or reference in _starts(run.run_id))
+    unfinished = (run for run in retired_runs(store) if reference == run.label or is_start_of(reference, run.run_id))
     run = next(unfinished, None)
     if run is None:
         run_id = store.runs.resolve(reference)
@@ -50,10 +51,6 @@ def delete_run(reference: str, *, project_dir: Folder = None) -> Deletion:
     return Deletion(run_id=run.run_id, label=run.label, new_baseline=baseline, **dict(swept))
 
 
-def _starts(run_id: str) -> set[str]:
-    return {run_id[:length] for length in range(4, len(run_id) + 1)}
-
-
 def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> Erasure:
     """Remove every stored trace and dataset row that mentions the value, such as an email address or a customer id.
 
@@ -61,7 +58,7 @@ def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> E
     """
     from uaef_pipeline.privacy import pseudonyms_of
     from uaef_pipeline.stages.mentions import Mentions
-    from uaef_pipeline.stages.refresh import Results
+    from uaef_pipeline.stages.refresh import ReplacedResults
 
     project = Project.open(project_dir)
     store, value = project.store, value.strip()
@@ -71,7 +68,7 @@ def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> E
     found = find_person(store, mentions)
     runs, swept = found.runs, Swept()
     if not dry_run:
-        results = Results(project, {run.run_id for run in runs})
+        results = ReplacedResults(project, {run.run_id for run in runs})
         runs, swept = erase_person(project, mentions, found)
         store.log.append("erase", traces=len(found.trace_ids), runs=len(runs))
         results.store_again({run.run_id: run.replaced_by for run in runs})
@@ -88,6 +85,10 @@ def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> E
 def copy_runs(*references: str, to: str | Path, project_dir: Folder = None) -> Copied:
     """Copy runs, or with none named all of them, to the store of the project in the folder `to`."""
     source = Project.open(project_dir).store
+    if not Path(to).is_dir():
+        raise UserError(
+            f"{to} is not a folder. Name a project folder; for a store on AWS, one whose uaef.yaml names it."
+        )
     target = Project.open(to, environment=False)
     runs = [source.runs.get(reference) for reference in references] or stored_runs(source)
     target.create_state_folder()

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from uaef_pipeline.analysis.wording import counted
 from uaef_pipeline.cli.console import NOT_CONCLUSIVE, AsJson, RunArgument, print_json, print_table, say
+from uaef_pipeline.model.errors import UserError
 
 if TYPE_CHECKING:
     from uaef_pipeline.api.storage import Erasure
@@ -46,7 +48,7 @@ def erase(
     """Remove one person's traces from every run, for good."""
     from uaef_pipeline.api import storage
 
-    value = sys.stdin.readline() if value == "-" else value
+    value = _value_from_input() if value == "-" else value
     if not dry_run and _may_ask(yes, as_json):
         preview = storage.erase(value, dry_run=True)
         if preview.traces or preview.cases:
@@ -60,8 +62,20 @@ def erase(
     _exit_if_unfinished(erasure)
 
 
+def _value_from_input() -> str:
+    """A value that was misread would match nothing, and look like a person who is not in the store."""
+    content = sys.stdin.buffer.readline() if sys.stdin.isatty() else sys.stdin.buffer.read()
+    try:
+        lines = content.decode("utf-8-sig").strip().splitlines()
+    except UnicodeDecodeError:
+        raise UserError("The input is not UTF-8 text, so nothing was erased. Save it as UTF-8.") from None
+    if len(lines) != 1:
+        raise UserError(f"The input has {len(lines)} lines, so nothing was erased. Give one value at a time.")
+    return lines[0]
+
+
 def _print_erasure(erasure: "Erasure", *, dry_run: bool) -> None:
-    found = f"{_count(erasure.traces, 'trace')} and {_count(erasure.cases, 'dataset case')}"
+    found = f"{counted(erasure.traces, 'trace')} and {counted(erasure.cases, 'dataset case')}"
     if not erasure.traces and not erasure.cases:
         say("No stored trace or dataset case mentions that value.")
     elif dry_run:
@@ -80,12 +94,8 @@ def _print_erasure(erasure: "Erasure", *, dry_run: bool) -> None:
 
 
 def _swept(swept: "Swept") -> str:
-    shards, verdicts = _count(swept.shards, "shard"), _count(swept.verdicts, "cached verdict")
-    return f"{shards}, {verdicts} and {_count(swept.other_objects, 'other object')}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    shards, verdicts = counted(swept.shards, "shard"), counted(swept.verdicts, "cached verdict")
+    return f"{shards}, {verdicts} and {counted(swept.other_objects, 'other object')}"
 
 
 def _exit_if_unfinished(swept: "Swept") -> None:
@@ -106,7 +116,7 @@ def copy(
     if as_json:
         print_json(result)
         return
-    say(f"Copied {_count(len(result.copied), 'run')}; {len(result.already_there):,} already there.")
+    say(f"Copied {counted(len(result.copied), 'run')}; {len(result.already_there):,} already there.")
     if result.deleted_there:
         say(f"Left out, because they were deleted or partly erased there: {', '.join(result.deleted_there)}.")
     say("To evaluate there, set UAEF_SCRUB_KEY to this store's key; a local store keeps it in .uaef/scrub.key.", "dim")
@@ -120,4 +130,4 @@ def reindex(as_json: AsJson = False) -> None:
     if as_json:
         print_json({"runs": runs})
     else:
-        say(f"The index lists {_count(runs, 'run')}.")
+        say(f"The index lists {counted(runs, 'run')}.")

@@ -7,7 +7,7 @@ from uaef_pipeline.stages.report import store_run_report
 from uaef_pipeline.store.attachments import results_naming
 
 
-class Results:
+class ReplacedResults:
     """What some runs have, noted before they are replaced."""
 
     def __init__(self, project: Project, run_ids: set[str]) -> None:

@@ -25,6 +25,10 @@ _SHORTEST_PREFIX = 4
 _LISTED_REJECTIONS = 20
 
 
+def is_start_of(reference: str, run_id: str) -> bool:
+    return len(reference) >= _SHORTEST_PREFIX and run_id.startswith(reference)
+
+
 class Runs:
     def __init__(self, objects: Objects, index: RunIndex) -> None:
         self._objects, self._index = objects, index
@@ -194,8 +198,8 @@ class Runs:
         for row in rows:
             if row.label == reference:
                 return row.run_id
-        starting = [row.run_id for row in rows if row.run_id.startswith(reference)]
-        if len(reference) >= _SHORTEST_PREFIX and len(starting) == 1:
+        starting = [row.run_id for row in rows if is_start_of(reference, row.run_id)]
+        if len(starting) == 1:
             return starting[0]
         if _RUN_ID.fullmatch(reference) and (gone := self._tombstones.run(reference)):
             successor = f" Its other traces are in the run {gone.replaced_by}." if gone.replaced_by else ""
