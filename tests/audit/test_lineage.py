@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.loopback import serving
 from tests.support.traces import chat, rewarded
-from uaef_pipeline.api.audit import trace_lineage
+from uaef_pipeline.api.audit import lineage as lineage_of
 from uaef_pipeline.audit.openlineage import emit_lineage
 from uaef_pipeline.stages import ingest
 
@@ -32,7 +32,7 @@ def test_a_score_leads_to_its_line_in_whichever_file_and_shard(workspace, monkey
     assert lineage["dataset"] == {"name": "cases", "path": "cases.csv", "sha256": sha256(dataset)}
     assert (lineage["git_commit"], lineage["config"]["compare"]["threshold"]) == ("ab" * 20, 7)
     assert len(workspace.json("lineage", "v1/cases", "--metric", "reward")["scores"]) == 5
-    assert [one.case_id for one in trace_lineage(run.run_id, score["trace_id"]).scores] == ["c4"] * len(run.metrics)
+    assert [one.case_id for one in lineage_of(run.run_id, trace=score["trace_id"]).scores] == ["c4"] * len(run.metrics)
     assert "in/b.jsonl:2" in workspace.cli("lineage", "v1/cases", "--case", "c4").stdout
 
 
@@ -126,3 +126,11 @@ def test_a_file_or_a_full_commit_hash_needs_no_option(workspace):
     run = workspace.publish("v1", rewarded([1]), commit="ab" * 20)
     for reference, role in (("in/v1.jsonl", "traces"), ("ab" * 20, "agent commit")):
         assert [(use["run_id"], use["role"]) for use in workspace.json("lineage", reference)] == [(run.run_id, role)]
+
+
+def test_long_prompts_are_shown_from_where_they_differ(workspace):
+    for version, rule in (("v1", "Always"), ("v2", "Never")):
+        design = workspace.write("design.yaml", f"system_prompt: {'Be polite. ' * 50}{rule} refund.")
+        workspace.publish(version, rewarded([1]), design=str(design))
+    words = workspace.cli("lineage", "v1/default", "v2/default").stdout.split()
+    assert {"Always", "Never"} <= set(words)

@@ -93,3 +93,9 @@ def test_traces_have_the_same_public_columns_with_and_without_runs(workspace):
     workspace.publish("v1", rewarded([1]))
     assert columns() == empty
     assert (empty[0], empty[-3:]) == ("run_id", ["input", "output", "body"])
+
+
+def test_a_table_shows_the_first_rows_and_json_all(workspace):
+    shown = workspace.cli("sql", "from range(1000000000000)").stdout.splitlines()
+    assert [line.strip() for line in shown[-2:]] == ["199", "There are more; --json has every row."]
+    assert len(workspace.json("sql", "from range(300)")) == 300

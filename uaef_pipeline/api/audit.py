@@ -33,11 +33,6 @@ def lineage(
     return run_lineage(store, store.runs.get(run), case=case, metric=metric, trace=trace, limit=limit)
 
 
-def trace_lineage(run: str, trace_id: str, *, project_dir: Folder = None) -> "Lineage":
-    """It reads only the shards that hold the trace."""
-    return lineage(run, trace=trace_id, project_dir=project_dir)
-
-
 def lineage_differences(first: str, second: str, *, project_dir: Folder = None) -> "Differences":
     """The commits, files, settings, metrics and packages in which two runs differ."""
     from uaef_pipeline.audit.differences import run_differences
@@ -63,16 +58,14 @@ def verify(run: str | None = None, *, project_dir: Folder = None) -> "Verificati
     from uaef_pipeline.audit.verify import Verifier
 
     project = Project.open(project_dir)
-    runs = project.store.runs
-    # A run whose record is damaged cannot be looked up, but can be named.
-    return Verifier(project).verify(run if run is None or run in runs.ids() else runs.get(run).run_id)
+    return Verifier(project).verify(None if run is None else project.store.runs.resolve(run))
 
 
-def sql(query: str, *, project_dir: Folder = None) -> list[dict[str, object]]:
-    """One DuckDB query over the tables `runs`, `scores` and `traces`."""
+def sql(query: str, *, limit: int | None = None, project_dir: Folder = None) -> list[dict[str, object]]:
+    """One DuckDB query over the tables `runs`, `scores` and `traces`: its rows, or the first `limit`."""
     from uaef_pipeline.audit.sql import query_runs
 
-    return query_runs(Project.open(project_dir).store, query)
+    return query_runs(Project.open(project_dir).store, query, limit)
 
 
 def read_log(
@@ -84,6 +77,7 @@ def read_log(
         raise UserError("`last` is a number of events, 1 or more.")
     if run is None and action is None:
         return store.log.events(last)
-    run_id = run if run is None or store.tombstones.run(run if run.isalnum() else "") else store.runs.get(run).run_id
+    is_deleted = run is not None and run.isalnum() and store.tombstones.run(run)
+    run_id = run if run is None or is_deleted else store.runs.resolve(run)
     events = [one for one in store.log.events() if run_id in (None, one.run_id) and action in (None, one.action)]
     return events[-last:] if last else events

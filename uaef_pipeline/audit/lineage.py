@@ -7,6 +7,7 @@ from itertools import islice
 import pyarrow.compute as pc
 from pydantic import JsonValue
 
+from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.model.run import AgentDescription, Launch, Run, RunIdentity, SourceFile
@@ -64,6 +65,7 @@ def dataset_revision(run: Run) -> DatasetRevision:
     return DatasetRevision(name=run.dataset, path=source and source.path, sha256=source and source.sha256)
 
 
+@collector_paused()
 def run_lineage(
     store: Store,
     run: Run,
@@ -100,10 +102,8 @@ def _scores(store: Store, run: Run, metrics: list[str], wanted: dict[str, str]) 
         matches &= pc.field(column) == value
     results = store.shards.read(run.scores[metrics[0]].results, ["case_id", "trace_id"])
     if wanted and not results.filter(matches).num_rows:
-        column, value = next(iter(wanted.items()))
-        raise UserError(
-            f"The run {run.run_id} has no {column.removesuffix('_id')} {value!r}. `uaef export` lists what it has."
-        )
+        asked = " with the ".join(f"{column.removesuffix('_id')} {value!r}" for column, value in wanted.items())
+        raise UserError(f"The run {run.run_id} has no {asked}. `uaef export` lists what it has.")
     paths = {source.sha256: source.path for source in run.traces.sources}
     start = 0
     for number, shard in enumerate(run.traces.shards):
@@ -111,12 +111,13 @@ def _scores(store: Store, run: Run, metrics: list[str], wanted: dict[str, str]) 
         start += shard.rows
         if not is_needed:
             continue
-        origins = store.shards.read(shard, ["trace_id", "adapter", "source_sha256", "source_line"]).to_pydict()
-        rows = {trace_id: row for row, trace_id in enumerate(origins["trace_id"])}
+        columns = store.shards.read(shard, ["trace_id", "adapter", "source_sha256", "source_line"]).to_pydict()
+        origins = {
+            trace_id: (adapter, SourceLine(path=paths.get(sha256), line=line, sha256=sha256))
+            for trace_id, adapter, sha256, line in zip(*columns.values(), strict=True)
+        }
         for name in metrics:
             table = store.shards.read(run.scores[name].shards[number], [*_SCORE_COLUMNS, "turn"])
             for score in table.filter(matches & pc.field("turn").is_null()).select(_SCORE_COLUMNS).to_pylist():
-                row = rows[score["trace_id"]]
-                sha256 = origins["source_sha256"][row]
-                source = SourceLine(path=paths.get(sha256), line=origins["source_line"][row], sha256=sha256)
-                yield ScoreLineage(**score, adapter=origins["adapter"][row], source=source)
+                adapter, source = origins[score["trace_id"]]
+                yield ScoreLineage(**score, adapter=adapter, source=source)

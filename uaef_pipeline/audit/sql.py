@@ -35,10 +35,11 @@ _RUNS = pa.schema(
 )
 _JSON_COLUMNS = ("dimensions", "metrics", "agent", "config")
 _INTERNAL_COLUMNS = ("outline",)
-_SEALED = {
+_SETTINGS = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    "enable_external_file_cache": False,  # It would keep every shard in memory, and each is read once.
 }
 _QUERIES = {"SELECT", "EXPLAIN", "MULTI"}  # A PIVOT counts as the last.
 
@@ -78,11 +79,11 @@ class _ShardFiles(AbstractFileSystem):  # type: ignore[misc]
             raise
 
 
-def query_runs(store: Store, query: str) -> list[dict[str, object]]:
+def query_runs(store: Store, query: str, limit: int | None = None) -> list[dict[str, object]]:
     files = _ShardFiles(store)
     with (
         tempfile.TemporaryDirectory() as spill,
-        duckdb.connect(config={**_SEALED, "temp_directory": spill}) as database,
+        duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as database,
     ):
         try:
             _refuse_changes(database, query)
@@ -96,7 +97,8 @@ def query_runs(store: Store, query: str) -> list[dict[str, object]]:
             )
             result = database.execute(query)
             names = _distinct([column[0] for column in result.description])
-            return [dict(zip(names, map(_plain, row), strict=True)) for row in result.fetchall()]
+            rows = result.fetchall() if limit is None else result.fetchmany(limit)
+            return [dict(zip(names, map(_plain, row), strict=True)) for row in rows]
         except duckdb.Error as error:
             hint = "The tables are runs, scores and traces; `describe scores` lists a table's columns."
             raise files.failure or UserError(f"{error}\n{hint}") from None
@@ -154,6 +156,8 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _plain(value: object) -> object:
+    if value is None or type(value) in (str, float, int):
+        return value
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, dict):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -98,8 +99,16 @@ def _print_differences(found: "Differences") -> None:
     if not found.differences:
         say("The two runs have the same origins.")
         return
-    rows = [[one.what, _cell(one.first), _cell(one.second)] for one in found.differences]
+    rows = [[one.what, *_from_the_difference(one.first, one.second)] for one in found.differences]
     _print_rows(["What differs", found.first, found.second], rows)
+
+
+def _from_the_difference(first: object, second: object) -> list[str]:
+    """Two long prompts may differ only far beyond what a cell holds."""
+    texts = [_text(first), _text(second)]
+    start = len(commonprefix(texts)) - _LONGEST_CELL // 4
+    is_cut = start > 0 and max(map(len, texts)) > _LONGEST_CELL
+    return [_cell(f"…{text[start:]}" if is_cut else text) for text in texts]
 
 
 def _print_uses(uses: list["Use"]) -> None:
@@ -147,7 +156,7 @@ def sql(
     """Query all runs with SQL."""
     from uaef_pipeline.api import audit
 
-    rows = audit.sql(query)
+    rows = audit.sql(query, limit=None if as_json else _SHOWN_ROWS + 1)
     if as_json:
         print_json(rows)
     elif rows:
@@ -187,11 +196,15 @@ def log(
 def _print_rows(headers: list[str], rows: list[list[str]]) -> None:
     print_table(headers, rows[:_SHOWN_ROWS])
     if len(rows) > _SHOWN_ROWS:
-        say(f"{len(rows) - _SHOWN_ROWS:,} more; --json has every row.", "dim")
+        say("There are more; --json has every row.", "dim")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "-" if value is None else str(round(value, 6) if isinstance(value, float) else value)
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, dict | list | bool):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    text = "-" if value is None else str(round(value, 6) if isinstance(value, float) else value)
+    text = _text(value)
     return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"

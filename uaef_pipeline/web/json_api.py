@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from starlette.background import BackgroundTask
 
 from uaef_pipeline.analysis.patterns import FailurePattern
-from uaef_pipeline.api import audit, catalog, insights, runs
+from uaef_pipeline.api import audit, insights, runs
 from uaef_pipeline.api.evaluate import evaluate
 from uaef_pipeline.api.export import export_run
 from uaef_pipeline.audit.lineage import Lineage
@@ -25,7 +25,7 @@ from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.reports.comparison_view import BROKEN_CASES
 from uaef_pipeline.reports.pages import comparison_page, run_page
 from uaef_pipeline.web.case_table import CasePage
-from uaef_pipeline.web.choices import EvaluationChoices, MetricChoices, offered_metrics, project_datasets
+from uaef_pipeline.web.choices import Catalog, EvaluationChoices, MetricChoices, catalog_of
 from uaef_pipeline.web.dependencies import TheCases, TheConversation, TheEvaluation, TheEvaluations, TheLibrary, TheRun
 from uaef_pipeline.web.evaluation import EvaluationState, Role
 from uaef_pipeline.web.evaluations import upload_name
@@ -50,13 +50,6 @@ class ScoredConversation(Model):
     case: Case | None
     scores: list[dict[str, JsonValue]]
     source: str | None
-
-
-class Catalog(Model):
-    metrics: list[catalog.MetricInfo]
-    presets: dict[str, list[str]]
-    datasets: list[str]
-    agents: list[str]
 
 
 class ScoreRequest(MetricChoices):
@@ -129,7 +122,7 @@ def get_conversation(found: TheConversation) -> ScoredConversation:
 @router.get("/runs/{run_id}/lineage", tags=["Results"])
 def get_lineage(run: TheRun, trace: str, library: TheLibrary) -> Lineage:
     """Where one trace's scores came from."""
-    return audit.trace_lineage(run.run_id, trace, project_dir=library.project.root)
+    return audit.lineage(run.run_id, trace=trace, project_dir=library.project.root)
 
 
 @router.get("/runs/{run_id}/report", tags=["Results"], response_class=HTMLResponse)
@@ -183,13 +176,7 @@ def generate_insights(
 @router.get("/catalog", tags=["Evaluate"])
 def get_catalog(library: TheLibrary) -> Catalog:
     """The metrics, presets, datasets and agents that can be named."""
-    project = library.project
-    return Catalog(
-        metrics=offered_metrics(project),
-        presets=catalog.list_presets(),
-        datasets=project_datasets(project),
-        agents=list(project.settings.agents),
-    )
+    return catalog_of(library.project)
 
 
 @router.post("/score", tags=["Evaluate"])

@@ -1,0 +1,110 @@
+"""Derives a run's id, summary and deterministic scores again from its shards. A fault is said of the run's record."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.analysis.summary import summarise
+from uaef_pipeline.garbage import collector_paused
+from uaef_pipeline.metrics.cases import CaseIndex
+from uaef_pipeline.metrics.catalog import Catalog
+from uaef_pipeline.metrics.definition import FunctionMetric
+from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.hashing import content_hash, score_digest, scores_digest
+from uaef_pipeline.model.run import Run, Shard
+from uaef_pipeline.model.settings import Settings
+from uaef_pipeline.model.settings.scoring import ScoringKeys
+from uaef_pipeline.project import Project
+from uaef_pipeline.store.store import Store
+from uaef_pipeline.store.tables import RESULT_COLUMNS, case_index, traces_in
+
+DETERMINISTIC_KINDS = ("deterministic", "recorded")
+
+
+def identity_faults(run_id: str, run: Run) -> Iterator[str]:
+    is_its_own = run.scores_digest is None or run.identity().startswith(run_id)
+    if run.run_id != run_id or not is_its_own or not content_hash(run.config).startswith(run.config_hash):
+        yield "does not match its id"
+
+
+def digest_faults(store: Store, run: Run) -> Iterator[str]:
+    """An intact shard may still be the wrong one. For a judge's scores, only this ties them to the run's id."""
+    sums = {}
+    for name, scores in run.scores.items():
+        rows = pa.concat_tables(_conversation_rows(store, shard, RESULT_COLUMNS) for shard in scores.shards)
+        if not rows.equals(store.shards.read(scores.results)):
+            yield f"names two sets of {name} scores that differ"
+        sums[name] = sum(map(score_digest, *(rows[one].to_pylist() for one in ("trace_id", "status", "score"))))
+    if run.scores_digest not in (None, scores_digest(sums)):
+        yield "names other scores than those it was published with"
+
+
+def summary_faults(store: Store, run: Run) -> Iterator[str]:
+    for name, stated in run.metrics.items():
+        rows = store.shards.read(run.scores[name].results)
+        found = summarise(rows.append_column("reason", pa.repeat("", rows.num_rows)), stated.dimension)
+        same_counts = (stated.scored, stated.skipped, stated.errors) == (found.scored, found.skipped, found.errors)
+        if not same_counts or not _same_number(stated.mean, found.mean):
+            yield f"states a summary of {name} that its scores do not give"
+    means = {name: (one.dimension, one.mean) for name, one in run.metrics.items()}
+    again = assess(means, ScoringKeys.of_snapshot(run.config), errors=any(one.errors for one in run.metrics.values()))
+    if again.passed != run.passed or not _same_number(again.overall, run.overall):
+        yield "states an overall result that its scores do not give"
+
+
+def metrics_as_they_were(project: Project, run: Run) -> dict[str, FunctionMetric]:
+    """The run's deterministic metrics that this release has the same version of. Today's settings play no part."""
+    catalog, metrics = Catalog(project.with_settings(Settings()), run.traces.recorded_scores), {}
+    for spec in (scores.spec for scores in run.scores.values() if scores.spec.kind in DETERMINISTIC_KINDS):
+        with suppress(UserError):  # Its options have changed.
+            if isinstance(metric := catalog.find(spec.name), FunctionMetric):
+                configured = metric.configured(spec.options)
+                if configured.spec.fingerprint == spec.fingerprint:
+                    metrics[spec.name] = configured
+    return metrics
+
+
+def score_faults(store: Store, run: Run, metrics: dict[str, FunctionMetric]) -> Iterator[str]:
+    if not metrics:
+        return
+    index = case_index(store.shards.read(run.cases.shard), Case.model_validate_json) if run.cases else CaseIndex()
+    differing: Counter[str] = Counter()
+    for number in range(len(run.traces.shards)):
+        differing += _differing_in_shard(store, run, number, index, metrics)
+    for name, count in differing.items():
+        yield f"has {count:,} {name} scores that come out differently now"
+
+
+@collector_paused()
+def _differing_in_shard(
+    store: Store, run: Run, number: int, index: CaseIndex, metrics: dict[str, FunctionMetric]
+) -> Counter[str]:
+    stored = {name: _outcomes(store, run.scores[name].shards[number]) for name in metrics}
+    differing: Counter[str] = Counter()
+    for sample in map(index.sample, traces_in(store.shards.read(run.traces.shards[number], ["body"]))):
+        for name, metric in metrics.items():
+            fresh = metric.of(sample)
+            status, score = stored[name].get(sample.trace.trace_id, (None, None))
+            if status != fresh.status or not _same_number(score, fresh.score):
+                differing[name] += 1
+    return differing
+
+
+def _outcomes(store: Store, shard: Shard) -> dict[str, tuple[str, float | None]]:
+    """Each trace's status and score."""
+    columns = _conversation_rows(store, shard, ["trace_id", "status", "score"]).to_pydict()
+    return {trace_id: (status, score) for trace_id, status, score in zip(*columns.values(), strict=True)}
+
+
+def _conversation_rows(store: Store, shard: Shard, columns: list[str]) -> pa.Table:
+    return store.shards.read(shard, [*columns, "turn"]).filter(pc.field("turn").is_null()).select(columns)
+
+
+def _same_number(first: float | None, second: float | None) -> bool:
+    return first is second if first is None or second is None else math.isclose(first, second, abs_tol=1e-9)
