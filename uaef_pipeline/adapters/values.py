@@ -92,6 +92,8 @@ def as_id(value: Any) -> str | None:
 
 def as_number(value: Any) -> float | None:
     """A finite number, also from text; true is 1. Anything else is unknown."""
+    if value is None:
+        return None  # The usual case, and an exception costs ten times as much.
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

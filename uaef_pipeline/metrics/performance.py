@@ -52,7 +52,7 @@ def throughput(turn: Turn, trace: AgentTrace, *, target_tokens_per_s: Budget = 3
 
 
 def _latency(turn: Turn, trace: AgentTrace) -> float | None:
-    if any(one.latency_ms is not None for one in trace.turns):
+    if trace.total_latency_ms is None or any(one.latency_ms is not None for one in trace.turns):
         return turn.latency_ms
     return _share(trace.total_latency_ms, turn, trace)
 

@@ -1,9 +1,15 @@
 """Prices tokens from the list that ships with genai-prices. Nothing is fetched."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from uaef_pipeline.model.trace import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
 
 # Some list prices depend on the date and hour. A fixed moment gives one trace one cost.
 _PRICED_AT = datetime(2027, 1, 1, 12, tzinfo=UTC)
@@ -19,29 +25,50 @@ def cost_of(usage: Usage, default_model: str | None = None) -> float | None:
     if not tokens:
         return 0.0
     model = usage.model or default_model
-    listed = _listing(model) if model else None
-    if listed is None:
-        return None
-    import genai_prices
+    for tier in _tiers(model) if model else ():
+        if usage.input_tokens >= tier.least_input:
+            cached = min(usage.cached_input_tokens or 0, usage.input_tokens)
+            return float(tier.cost(usage.input_tokens, usage.output_tokens, cached))
+    return None
 
-    counted = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=min(usage.cached_input_tokens or 0, usage.input_tokens),
-    )
-    price = genai_prices.calc_price(counted, listed[1], provider_id=listed[0], genai_request_timestamp=_PRICED_AT)
-    return float(price.total_price)
+
+class _Tier(NamedTuple):
+    """The rates for calls with at least so many input tokens."""
+
+    least_input: int
+    a_call: Decimal
+    an_input: Decimal
+    an_output: Decimal
+    cache_discount: Decimal
+
+    def cost(self, taken: int, given: int, cached: int) -> Decimal:
+        return self.a_call + taken * self.an_input + given * self.an_output - cached * self.cache_discount
 
 
 @lru_cache(maxsize=256)
-def _listing(model: str) -> tuple[str, str] | None:
-    """The provider and model under which the price list knows a name such as `gpt-4o` or `openai/gpt-4o`."""
-    import genai_prices
+def _tiers(model: str) -> list[_Tier]:
+    """Dearest first, for a name such as `gpt-4o` or `openai/gpt-4o`. Empty for a model that is not listed."""
+    from genai_prices import Usage, calc_price
+    from genai_prices.types import TieredPrices
 
-    for provider, name in ((None, model), ("aws", model), (None, model.rpartition("/")[2])):
-        try:
-            price = genai_prices.calc_price(genai_prices.Usage(), name, provider_id=provider)
-        except LookupError:
-            continue
-        return price.provider.id, name
-    return None
+    prefix, _, bare = model.rpartition("/")
+    for provider, name in ((None, model), ("aws", model), (None, bare), (prefix or None, bare)):
+        with suppress(LookupError):
+            prices = calc_price(Usage(), name, provider_id=provider, genai_request_timestamp=_PRICED_AT).model_price
+            tiered = [price for price in vars(prices).values() if isinstance(price, TieredPrices)]
+            starts = {0, *(tier.start + 1 for price in tiered for tier in price.tiers)}
+            return [_tier(prices, start) for start in sorted(starts, reverse=True)]
+    return []
+
+
+def _tier(prices: "ModelPrice", start: int) -> _Tier:
+    """The library takes longer over one call than all other metrics over its trace, so it is asked for rates once."""
+    from genai_prices import Usage
+
+    def cost(taken: int, given: int = 0, cached: int = 0) -> Decimal:
+        usage = Usage(input_tokens=taken, output_tokens=given, cache_read_tokens=cached)
+        return prices.calc_price(usage)["total_price"]
+
+    taken = start + 1
+    base, an_input = cost(taken), cost(taken) - cost(start)
+    return _Tier(start, base - taken * an_input, an_input, cost(taken, given=1) - base, base - cost(taken, cached=1))
