@@ -39,7 +39,10 @@ def conversations(data: Path, name: str) -> list[AgentTrace]:
 def texts_of(trace: AgentTrace) -> list[str]:
     texts = [turn.input for turn in trace.turns]
     for step in trace.whole().steps:
-        texts += [json.dumps(step.arguments), step.result, step.error] if step.kind == "tool_call" else [step.text]
+        if step.kind == "tool_call":
+            texts += [json.dumps(step.arguments), step.result, step.error]
+        else:
+            texts += step.passages if step.kind == "retrieval" else [step.text]
     return [text for text in texts if text]
 
 

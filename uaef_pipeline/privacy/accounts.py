@@ -57,13 +57,13 @@ def _other_card(match: Match) -> Verdict:
     return False
 
 
-def _is_card_here(digits: str, match: Match) -> object:
+def _is_card_here(digits: str, match: Match) -> bool:
     if not _passes_luhn(digits):
         return digits == digits_of(match[0]) and _CARD_NUMBER.precedes(match)  # Mistyped, and personal all the same.
     if OF_A_THING.precedes(match) and not _CARD.precedes(match):
         return False
     is_timestamp = digits[0] == "1" and len(digits) in (13, 16, 19)
-    return (
+    return bool(
         _OTHER_CARD.fullmatch(digits)
         or _MAJOR_CARD.fullmatch(digits)
         or (not is_timestamp and (_CARD.precedes(match) or _CARD.follows(match)))

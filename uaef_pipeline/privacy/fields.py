@@ -25,6 +25,7 @@ EXEMPT = frozenset(
     | {"digests", "facts", "input_digest", "reference_words", "context_digest"}
     | {"origin", "key_fingerprint"}
 )
+"""Fields that the product wrote, and that hold none of the user's text."""
 
 
 @cache

@@ -13,6 +13,7 @@ from uaef_pipeline.privacy import accounts, addresses, birth_dates, internet, ph
 from uaef_pipeline.privacy.doubts import Doubt, PersonOdds, resolve
 from uaef_pipeline.privacy.keys import KeyRules
 from uaef_pipeline.privacy.known_values import KnownValues
+from uaef_pipeline.privacy.model_files import model_folder
 from uaef_pipeline.privacy.names import name_candidates, names_in_identifier
 from uaef_pipeline.privacy.recognizers import load_recognizers, recognized
 from uaef_pipeline.privacy.rules import RuleSet
@@ -60,8 +61,7 @@ class Finder:
     def _person_odds(self) -> PersonOdds:
         from uaef_pipeline.privacy.name_model import load_name_model
 
-        folder = self._settings.model_folder
-        return load_name_model(self._root / Path(folder).expanduser() if folder else None).person_odds
+        return load_name_model(model_folder(self._settings, self._root)).person_odds
 
     def find(self, texts: Sequence[Text], known: KnownValues, *, carried: int = 0) -> list[tuple[View, list[Span]]]:
         """For each text, its findings in order and apart. All that is found is added to `known`.
@@ -94,19 +94,8 @@ class Finder:
 
     def _scan(self, text: Text) -> Scan:
         view = View(text.value)
-        spans = [*self._own_patterns(view), *self.keys.find(view), *in_tables(view, self.keys)]
-        spans += _value_rules().find(view.shape) + _address_rules().find(view.shape)
-        if text.key == USER_ID_KEY:
-            if view.text.strip() and BLANK not in view.text:
-                spans.append(Span(0, len(view.text), "USER_ID"))
-        elif (
-            text.key and text.key != AS_A_KEY and (whole := self.keys.span_of_value(text.key, view, 0, len(view.text)))
-        ):
-            spans.insert(0, whole)
-        if self._recognizers:
-            spans += _within_one_string(view, recognized(self._recognizers, view.text))
         allowed = self._allowed_in(view)
-        spans = apart(_outside(spans, allowed))
+        spans = apart(_outside(self._by_rules(view, text.key), allowed))
         doubts: list[Doubt] = []
         if self._settings.names:
             names, doubts = name_candidates(view, [*spans, *allowed])
@@ -118,6 +107,19 @@ class Finder:
         self._cached_characters += len(text.value) + _ENTRY_OVERHEAD
         scan = self._scans[text] = Scan(view, spans, doubts, allowed)
         return scan
+
+    def _by_rules(self, view: View, key: str | None) -> list[Span]:
+        """In the order of their priority."""
+        spans = [*self._own_patterns(view), *self.keys.find(view), *in_tables(view, self.keys)]
+        spans += _value_rules().find(view.shape) + _address_rules().find(view.shape)
+        if key == USER_ID_KEY:
+            if view.text.strip() and BLANK not in view.text:
+                spans.append(Span(0, len(view.text), "USER_ID"))
+        elif key and key != AS_A_KEY and (whole := self.keys.span_of_value(key, view, 0, len(view.text))):
+            spans.insert(0, whole)
+        if self._recognizers:
+            spans += _within_one_string(view, recognized(self._recognizers, view.text))
+        return spans
 
     def _resolve(self, scan: Scan, known: KnownValues) -> list[Span]:
         names = []

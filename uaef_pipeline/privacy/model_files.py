@@ -8,16 +8,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.settings.privacy import PiiSettings
+from uaef_pipeline.progress import report_progress
 
 REPOSITORY = "dslim/distilbert-NER"
 REVISION = "dfa2838a127384aabb82ed7719e16dab84c42a2a"
 CONFIG, TOKENIZER, WEIGHTS, GRAPH = "config.json", "tokenizer.json", "model.safetensors", "model.onnx"
+_MEGABYTES = 261
 _GRAPH_VERSION = 1
 _SAMPLED_BYTES = 1 << 20
 _WAYS_OUT = (
     f"Set pii.model_folder to a folder with {CONFIG}, {TOKENIZER} and {WEIGHTS} of {REPOSITORY}, "
     "or set pii.names to false to leave people's names in the text."
 )
+
+
+def model_folder(settings: PiiSettings, root: Path) -> Path | None:
+    return root / Path(settings.model_folder).expanduser() if settings.model_folder else None
 
 
 def model_identity(folder: Path | None) -> str:
@@ -58,18 +65,31 @@ def converted_model(folder: Path | None) -> Path:
 
 
 def download_model() -> Path:
-    """Shows Hugging Face's progress bar, and makes no request for files that are in its cache."""
+    """Makes no request for files that are in Hugging Face's cache."""
     from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        """A run shows its own progress, which hides Hugging Face's bar."""
+
+        received = 0
+
+        def update(self, n: float | None = 1) -> None:
+            self.received += int(n or 0)
+            report_progress("Downloading the name model", self.received, self.total or _MEGABYTES * 10**6)
+            super().update(n)
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        files = [hf_hub_download(REPOSITORY, name, revision=REVISION) for name in (CONFIG, TOKENIZER, WEIGHTS)]
+        for name in (CONFIG, TOKENIZER):
+            hf_hub_download(REPOSITORY, name, revision=REVISION)
+        return Path(hf_hub_download(REPOSITORY, WEIGHTS, revision=REVISION, tqdm_class=Bar)).parent
     except Exception as error:  # The client raises its own errors, its HTTP library's and the system's.
+        cause = getattr(error, "strerror", None) or type(error).__name__
         raise UserError(
-            f"The name model {REPOSITORY} (261 MB) could not be downloaded from Hugging Face "
-            f"({type(error).__name__}). Check the connection. {_WAYS_OUT}"
+            f"The name model {REPOSITORY} ({_MEGABYTES} MB) could not be downloaded from Hugging Face ({cause}). "
+            f"Check the connection, and that HF_HUB_OFFLINE is not set. {_WAYS_OUT}"
         ) from None
-    return Path(files[0]).parent
 
 
 def person_labels(config_file: Path) -> list[int]:

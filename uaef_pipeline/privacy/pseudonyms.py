@@ -9,14 +9,14 @@ from uaef_pipeline.privacy.birth_dates import parsed_date
 from uaef_pipeline.privacy.phones import comparable_phone
 from uaef_pipeline.privacy.view import Span, View, folded, shape_of
 
-NAME_WORD = re.compile(r"[^\s_.,+\0-\x05-]+")
+_NAME_WORD = re.compile(r"[^\s_.,+\0-\x05-]+")
 _JSON_OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{"0-9tfn-])')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|(-?[0-9][0-9.eE+-]*)', re.DOTALL)
 _AFTER_A_JSON_KEY = re.compile(r'(?<!\\)(\\*)": ?\Z')
 _ENDS_A_JSON_VALUE = re.compile(r"\s*[,}]")
 
 
-def comparable(kind: str, value: str) -> str:
+def _comparable(kind: str, value: str) -> str:
     if kind == "SECRET":
         return value
     if kind == "PHONE_NUMBER":
@@ -34,7 +34,7 @@ class Pseudonyms:
         self.of = lru_cache(maxsize=1 << 16)(self._of)
 
     def _of(self, kind: str, value: str) -> str:
-        return f"<{kind}_{self._digest(f'{kind}:{comparable(kind, value)}', 4).hex()}>"
+        return f"<{kind}_{self._digest(f'{kind}:{_comparable(kind, value)}', 4).hex()}>"
 
     def mark_of(self, identifier: str) -> str:
         """Tells apart ids that differ only in what was replaced. Letters alone, which no rule takes for a number."""
@@ -44,14 +44,14 @@ class Pseudonyms:
         data = text.encode(errors="surrogatepass")
         return hashlib.blake2b(data, key=self._key, person=b"pseudonym", digest_size=size).digest()
 
-    def parts(self, view: View, span: Span) -> list[tuple[int, int]]:
+    def _parts(self, view: View, span: Span) -> list[tuple[int, int]]:
         """A name gets a pseudonym a word, and an address one for its street and one for the rest.
 
         So "Ms Lee" can be tied to "Ann Lee", and a full address to a tool's `address1`.
         """
         start, end, kind = span
         if kind == "PERSON":
-            return [word.span() for word in NAME_WORD.finditer(view.text, start, end)]
+            return [word.span() for word in _NAME_WORD.finditer(view.text, start, end)]
         if kind == "STREET_ADDRESS" and (gap := re.search(r"(?<=.{6})[,\n][\s,>]*(?=\w)", view.shape[start:end])):
             return [(start, start + gap.start()), (start + gap.end(), end)]
         return [(start, end)]
@@ -61,7 +61,7 @@ class Pseudonyms:
         original, pieces, done = view.original, list[str](), 0
         numbers: dict[int, tuple[int, int]] | None = None
         for span in spans:
-            for first, last in self.parts(view, span):
+            for first, last in self._parts(view, span):
                 pseudonym = self.of(span.kind, view.text[first:last])
                 start, end = view.place_in_original(first), view.place_in_original(last)
                 if original[start:end].replace(".", "").isdigit():

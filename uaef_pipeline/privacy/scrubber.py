@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
-from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue
@@ -17,7 +16,7 @@ from uaef_pipeline.privacy.fields import TextField, Treatment, text_fields
 from uaef_pipeline.privacy.finder import RULES, Text, apart, may_hold_certain, shared_finder
 from uaef_pipeline.privacy.json_texts import JsonTexts
 from uaef_pipeline.privacy.known_values import KnownValues
-from uaef_pipeline.privacy.model_files import converted_model, model_identity
+from uaef_pipeline.privacy.model_files import converted_model, model_folder, model_identity
 from uaef_pipeline.privacy.pseudonyms import Pseudonyms
 from uaef_pipeline.privacy.recognizers import source_digest
 from uaef_pipeline.privacy.view import PSEUDONYM, Span, View
@@ -38,25 +37,21 @@ def scrub_policy(project: Project) -> dict[str, JsonValue]:
         return {"enabled": False}
     policy = {"version": _VERSION, **settings.model_dump(mode="json", exclude={"model_folder"})}
     policy["recognizers"] = {name: source_digest(name, project.root) for name in settings.recognizers}
-    return policy | {"name_model": model_identity(_model_folder(project)) if _uses_name_model(project) else None}
+    name_model = model_identity(model_folder(settings, project.root)) if _uses_name_model(project) else None
+    return policy | {"name_model": name_model}
 
 
 def prepare_scrubbing(project: Project) -> None:
     """Fetch or check what workers will need, once, before they start."""
     if _uses_name_model(project):
-        converted_model(_model_folder(project))
+        converted_model(model_folder(project.settings.pii, project.root))
     if project.settings.pii.enabled:
-        Scrubber(project, b"")
+        Scrubber(project, b"")  # Loads the project's own recognizers, so that a broken one stops the run here.
 
 
 def _uses_name_model(project: Project) -> bool:
     settings = project.settings.pii
     return settings.enabled and settings.names and not settings.spacy_model
-
-
-def _model_folder(project: Project) -> Path | None:
-    folder = project.settings.pii.model_folder
-    return project.root / Path(folder).expanduser() if folder else None
 
 
 def pseudonyms_of(project: Project, key: bytes, value: str) -> list[set[str]]:

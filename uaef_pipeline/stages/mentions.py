@@ -10,11 +10,10 @@ from pydantic import JsonValue
 from pydantic_core import from_json
 
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.privacy.fields import EXEMPT
 
 _SHORTEST_VALUE = 3
-# Fields that the product wrote, and those below which the names are the user's text too.
-_DERIVED = {"kind", "adapter", "origin", "key_fingerprint", "facts", "digests"}
-_DERIVED |= {"input_digest", "reference_words", "context_digest"}
+# Fields below which the keys are the user's text too.
 _FREE_FORM = {"arguments", "metadata"}
 # A letter or digit of a script that puts spaces between its words.
 _WORD = r"[^\W_\u0e00-\u0eff\u2e80-\U0010ffff]"
@@ -67,7 +66,7 @@ def _texts(value: JsonValue, *, free_form: bool) -> Iterator[str]:
         for name, item in value.items():
             if free_form:
                 yield name
-            if free_form or name not in _DERIVED:
+            if free_form or name not in EXEMPT:
                 yield from _texts(item, free_form=free_form or name in _FREE_FORM)
     elif isinstance(value, list):
         for item in value:
