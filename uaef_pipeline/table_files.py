@@ -1,11 +1,10 @@
 """Writes tables as JSON Lines, CSV, Parquet or a workbook. In a spreadsheet, users' text never becomes a formula."""
 
-import csv
+import codecs
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from pydantic_core import to_json
 
 from uaef_pipeline.model.errors import UserError
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = r"^([\t\r]|[\p{Z}\p{Cc}]*[=+\-@])"
 _SHEET_ROWS = 1_048_576
 _CELL_LENGTH = 32_767
 
@@ -22,11 +21,11 @@ _CELL_LENGTH = 32_767
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write that takes `path`'s place only once it is whole."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         if path.is_symlink() or (path.exists() and not path.is_file()):
             yield path  # Renaming would replace the link, pipe or device itself.
             return
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
@@ -70,28 +69,44 @@ def _write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) ->
             writer.write_table(table)
 
 
-def _cells(tables: Iterable[pa.Table]) -> Iterator[list[object]]:
-    for table in tables:
-        for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
-            yield [_flat(cell) for cell in row]
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers, truth values or text, which is all that a cell can hold."""
+    if pa.types.is_temporal(column.type):
+        return pa.chunked_array([[cell and cell.isoformat() for cell in column.to_pylist()]], pa.string())
+    if pa.types.is_nested(column.type):
+        texts = [None if cell is None else to_json(cell).decode() for cell in column.to_pylist()]
+        return pa.chunked_array([texts], pa.string())
+    return column if pa.types.is_primitive(column.type) else column.cast(pa.string())
 
 
-def _flat(cell: object) -> object:
-    if isinstance(cell, datetime):
-        return cell.isoformat()
-    return to_json(cell).decode() if isinstance(cell, list | dict) else cell
+def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    import pyarrow.compute as pc
 
-
-def _inert(cell: object) -> object:
-    is_formula = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")))
-    return f"'{cell}" if is_formula else cell
+    return pc.replace_substring_regex(column, _FORMULA, r"'\1") if pa.types.is_string(column.type) else column
 
 
 def _write_csv(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    # Excel needs the byte-order mark to read UTF-8. Quotes keep a cell whole where it splits on semicolons.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([_inert(cell) for cell in row] for row in chain([schema.names], _cells(tables)))
+    from pyarrow import csv
+
+    # Excel needs the byte-order mark to read UTF-8. All text is quoted, so it stays whole where Excel splits on `;`.
+    names = _inert(pa.chunked_array([schema.names], pa.string())).to_pylist()
+    with path.open("wb") as file:
+        file.write(codecs.BOM_UTF8)
+        for number, table in enumerate(tables):
+            cells = pa.table([_inert(_flat(column)) for column in table.columns], names)
+            csv.write_csv(cells, file, csv.WriteOptions(include_header=number == 0))
+
+
+def _sheet_rows(tables: Iterable[pa.Table]) -> Iterator[tuple[object, ...]]:
+    """Counts first, since writing a full sheet takes minutes."""
+    held, count = [], 0
+    for table in tables:
+        held.append(table)
+        count += table.num_rows
+        if count >= _SHEET_ROWS:
+            raise UserError(f"A sheet holds {_SHEET_ROWS:,} rows, and there are more. Write .csv or .parquet.")
+    for table in held:
+        yield from zip(*(_flat(column).to_pylist() for column in table.columns), strict=True)
 
 
 def _write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -103,9 +118,7 @@ def _write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(schema) - 1, 20)
         sheet.set_row(0, None, workbook.add_format({"bold": True}))
-        for row, cells in enumerate(chain([schema.names], _cells(tables))):
-            if row >= _SHEET_ROWS:
-                raise UserError(f"A sheet holds {_SHEET_ROWS:,} rows, and there are more. Write .csv or .parquet.")
+        for row, cells in enumerate(chain([schema.names], _sheet_rows(tables))):
             for column, cell in enumerate(cells):
                 if isinstance(cell, str):
                     sheet.write_string(row, column, _fitting(cell))

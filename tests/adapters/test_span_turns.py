@@ -97,3 +97,9 @@ def test_a_first_call_that_fails_keeps_the_question_of_its_agent():
         span(2, 1, gen_ai__operation__name="chat", error="Throttled"),
     )
     assert (trace.question, trace.failure) == ("Go", "Throttled")
+
+
+def test_a_call_is_named_after_its_tool_and_not_its_span():
+    dispatch = tool_span(3, 1, "refund", {"order": 8}) | {"name": "dispatch"}
+    trace = only(agent_span(1, None, "a"), model_span(2, 1, "Refund 8.", "Done."), dispatch)
+    assert [call.name for call in trace.tool_calls] == ["refund"]
