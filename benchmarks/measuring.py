@@ -17,6 +17,8 @@ import volume
 import uaef_pipeline as uaef
 
 UAEF = Path(sys.executable).with_name("uaef")
+ROUNDS = 5
+"""For work in memory, here and in the peers. The median counts."""
 os.environ.update(GX_ANALYTICS_ENABLED="false", DAGSTER_DISABLE_TELEMETRY="1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -76,6 +78,14 @@ def fastest_peer(records: Iterable[tuple[Any, Any]], scratch: Path) -> tuple[str
     """The quickest peer and its traces a CPU second, given each conversation's messages and expected calls."""
     path = scratch / "peer-input.jsonl"
     path.write_text("".join(json.dumps({"messages": made, "expected": wanted}) + "\n" for made, wanted in records))
-    command = ["uv", "run", "--quiet", "--script", str(Path(__file__).with_name("peer_scoring.py")), str(path)]
+    command = [
+        "uv",
+        "run",
+        "--quiet",
+        "--script",
+        str(Path(__file__).with_name("peer_scoring.py")),
+        str(path),
+        str(ROUNDS),
+    ]
     rates: dict[str, float] = json.loads(subprocess.check_output(command))
     return max(rates.items(), key=lambda item: item[1])

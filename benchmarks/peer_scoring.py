@@ -4,14 +4,17 @@
 # ///
 """The quickest peers on one tool metric, in their own environment. Prints traces a CPU second as JSON.
 
-Reads JSON Lines of {"messages", "expected"}. Imports and reading the file are not timed; each peer's conversion is.
+Takes JSON Lines of {"messages", "expected"} and a number of rounds, whose median counts. Imports and reading the file
+are not timed; each peer's conversion is.
 """
 
 import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 os.environ.update(LANGSMITH_TRACING="false", OTEL_SDK_DISABLED="true", AWS_EC2_METADATA_DISABLED="true")
@@ -56,11 +59,15 @@ def with_strands_evals(records: Records) -> int:
     return len(experiment.run_evaluations(lambda case: called(records[case.input]["messages"])).scores)
 
 
+def rate(peer: Callable[[Records], int], records: Records) -> float:
+    start = time.process_time()
+    return peer(records) / (time.process_time() - start)
+
+
 if __name__ == "__main__":
     records = [json.loads(line) for line in Path(sys.argv[1]).read_bytes().splitlines()]
     rates = {}
     for peer in (with_agentevals, with_pydantic_evals, with_strands_evals):
         peer(records[:20])
-        start = time.process_time()
-        rates[peer.__name__.removeprefix("with_")] = peer(records) / (time.process_time() - start)
+        rates[peer.__name__.removeprefix("with_")] = median(rate(peer, records) for _ in range(int(sys.argv[2])))
     print(json.dumps(rates))

@@ -18,12 +18,13 @@ import time
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import psutil
 import scrubbing
 import volume
-from measuring import UAEF, command_seconds, fastest_peer, in_new_process, peak_mb, project, timed
+from measuring import ROUNDS, UAEF, command_seconds, fastest_peer, in_new_process, peak_mb, project, timed
 
 import uaef_pipeline as uaef
 from uaef_pipeline.project import Project
@@ -79,10 +80,13 @@ def rescore(scratch: Path, given: argparse.Namespace) -> Lines:
 def batch_rate(records: list[tuple[Any, Any]]) -> float:
     traces = [{"case_id": str(n), "messages": messages} for n, (messages, _) in enumerate(records)]
     rows = [{"case_id": str(n), "question": "?", "expected_tool_calls": calls} for n, (_, calls) in enumerate(records)]
-    uaef.batch_evaluate(traces[:20], rows[:20], TOOL_METRICS[:1])
-    start = time.process_time()
-    uaef.batch_evaluate(traces, rows, TOOL_METRICS[:1])
-    return len(traces) / (time.process_time() - start)
+
+    def rate(count: int) -> float:
+        start = time.process_time()
+        return len(uaef.batch_evaluate(traces[:count], rows[:count], TOOL_METRICS[:1])) / (time.process_time() - start)
+
+    rate(20)
+    return median(rate(len(traces)) for _ in range(ROUNDS))
 
 
 def memory(scratch: Path, given: argparse.Namespace) -> Lines:
@@ -93,7 +97,7 @@ def memory(scratch: Path, given: argparse.Namespace) -> Lines:
 
 
 def workers(scratch: Path, given: argparse.Namespace) -> Lines:
-    traces = volume.write_traces(scratch / "in", range(int(20_000 * given.scale)), files=40)
+    traces = volume.write_traces(scratch / "in", range(int(40_000 * given.scale)), files=80)
     command = [UAEF, "run", traces, "--agent-version", "v1"]
     one, two = (command_seconds(command, [project(scratch / f"p{n}", processes=n)]) for n in (1, 2))
     yield f"uaef run with one worker: {one:.1f} s; with two: {two:.1f} s; {one / two:.2f}x"

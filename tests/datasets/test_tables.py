@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from uaef_pipeline import UserError
 from uaef_pipeline.datasets import tables
-from uaef_pipeline.datasets.tables import NoHeaderError, read_table
+from uaef_pipeline.datasets.grid import NoHeaderError
+from uaef_pipeline.datasets.tables import read_table
 
 CELLS = [["Zürich, or Bern?", "02134"], ["Two\nlines", "None"], ["Alone?", ""]]
 CLEAN = 'question,answer\n"Zürich, or Bern?",02134\n"Two\nlines",None\nAlone?,\n'

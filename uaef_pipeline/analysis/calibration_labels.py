@@ -5,7 +5,8 @@ import unicodedata
 from pathlib import Path
 
 from uaef_pipeline.analysis.calibration_items import Label, Subject
-from uaef_pipeline.datasets.tables import Row, Table, read_table
+from uaef_pipeline.datasets.grid import Row, Table
+from uaef_pipeline.datasets.tables import read_table
 from uaef_pipeline.model.errors import UserError
 
 _MEANINGS = dict.fromkeys(("1", "true", "yes", "good", "pass"), True)

@@ -10,8 +10,6 @@ from uaef_pipeline.datasets.grid import NoHeaderError, Row, Table, column_key, f
 from uaef_pipeline.datasets.records import read_json_table
 from uaef_pipeline.model.errors import UserError
 
-__all__ = ["MAX_FILE_BYTES", "NoHeaderError", "Row", "Table", "column_key", "read_table"]
-
 MAX_FILE_BYTES = 512 * 2**20
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)

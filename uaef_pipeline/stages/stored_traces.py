@@ -17,7 +17,7 @@ from uaef_pipeline.stages.ingest import ingest_traces, stage_identity
 from uaef_pipeline.stages.manifests import CasesManifest, TracesManifest
 from uaef_pipeline.stages.plan import load_plan, needs_scrubbing_again
 from uaef_pipeline.stages.workers import run_tasks
-from uaef_pipeline.store.tables import TRACES, case_table, cases_in, table_of, trace_row, traces_in
+from uaef_pipeline.store.tables import TRACES, bodies_in, case_table, cases_in, table_of, trace_row, traces_in
 
 _ROWS_A_SECOND = 200
 
@@ -93,7 +93,7 @@ def _scrub_shard(project: Project, task: _Task) -> _Rescrubbed:
         table = table_of([trace_row(scrubber.trace(trace)) for trace in traces_in(stored)], TRACES)
     else:
         table = case_table(map(scrubber.case, cases_in(stored)))
-    if leftovers := sum(scrubber.leftovers(body.as_buffer().to_pybytes()) for body in table["body"]):
+    if leftovers := sum(map(scrubber.leftovers, bodies_in(table))):
         return _Rescrubbed(shard=None, findings=scrubber.findings, leftovers=leftovers)
     result = _Rescrubbed(shard=project.store.shards.write(table), findings=scrubber.findings, leftovers=0)
     project.store.documents.put(task.cache_key, result)

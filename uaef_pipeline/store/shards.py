@@ -12,8 +12,6 @@ from uaef_pipeline.store.documents import FORMAT_VERSION, refuse_newer_format
 from uaef_pipeline.store.keys import shard_key
 from uaef_pipeline.store.objects import Damaged, Objects, RemovedMeanwhile, put_hashed
 
-__all__ = ["Shards", "shard_key"]
-
 _FORMAT_KEY = b"uaef_format"
 _REMEDY = "Evaluating the same files again restores it; `uaef verify` lists what is affected."
 _logger = logging.getLogger(__name__)
