@@ -57,6 +57,8 @@ EXAMPLES = [
     '{"user": {"name": "«PERSON:山田太郎»"}, "first_name": "«PERSON:Иван»", "last_name": "xxx"}',
     '{"owner": "platform-team", "author": "Claude", "customer": "Acme Corp", "sorted_by": "price", "sender": "系统"}',
     "Assigned to: «PERSON:Joy» «PERSON:Bell»\nCustomer: Will you help?\nCustomer: Good",
+    "first_name: «PERSON:will»\nlast_name: str\nsurname: stone is wrong",
+    "Account holder: «PERSON:Zorblatt»",
     "<user><LastName>«PERSON:Okoro»</LastName></user>",
     "| item | dob |\n|---|---|\n| Lamp | «DATE_OF_BIRTH:2019-03-04» |\n\n2020-01-01",
     'id,last_name,address\n7,«PERSON:stone»,"«STREET_ADDRESS:Kesk 53», «STREET_ADDRESS:Tartu»"',

@@ -56,9 +56,11 @@ def test_span_attributes_are_read_as_keys_and_values():
     assert kinds(json.dumps(values)) == '[{"stringValue": "<USER_ID>"}, {"intValue": 7}]'
 
 
-@pytest.mark.parametrize("separator", [",", ";", "\t"])
-def test_a_csv_keeps_its_separator_and_is_scrubbed_by_its_headings(workspace, separator):
-    rows = ["\ufeffMy cases", "question|Phone|answer", f'"Mail\n{EMAIL}"|4155550134|007', ""]
+@pytest.mark.parametrize(
+    ("separator", "title"), [(",", "My cases"), (";", "Exported|2024-05-01"), ("\t", "My cases||")]
+)
+def test_a_csv_keeps_its_separator_and_is_scrubbed_by_its_headings(workspace, separator, title):
+    rows = [f"\ufeff{title}", "question|Phone|answer", f'"Mail\n{EMAIL}"|4155550134|007', ""]
     workspace.cli("scrub", workspace.write("in.csv", "\r\n".join(rows).replace("|", separator)), "--to", "out.csv")
     rows[2] = '"Mail\n<EMAIL_ADDRESS>"|<PHONE_NUMBER>|007'
     assert kinds((workspace.root / "out.csv").read_bytes().decode()) == "\r\n".join(rows).replace("|", separator)

@@ -45,6 +45,8 @@ class PIIDetector:
 
     def detect(self, text: str) -> list[Finding]:
         """In order and without overlaps; `text[finding.start : finding.end]` is the value as it was written."""
+        if not isinstance(text, str):
+            raise UserError(f"detect takes text, not {type(text).__name__}. For a trace or JSON data, use redact.")
         view, spans = self._scrubber.spans(text)
         return [Finding(view.place_in_original(start), view.place_in_original(end), kind) for start, end, kind in spans]
 

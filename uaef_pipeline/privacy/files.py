@@ -15,6 +15,7 @@ from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.privacy.scrubber import Scrubber
 
 _Rows = list[list[JsonValue]]
+_MOST_TITLE_ROWS = 50
 
 
 def scrubbed_content(scrubber: Scrubber, content: bytes, name: str) -> bytes:
@@ -27,9 +28,8 @@ def scrubbed_content(scrubber: Scrubber, content: bytes, name: str) -> bytes:
         text = "\0"
     if "\0" in text:
         raise UserError(f"{name} is neither UTF-8 text nor an .xlsx workbook. Save it again as one of those.")
-    text = (
-        _separated(scrubber, text, name) if name.lower().endswith((".csv", ".tsv")) else _json_or_text(scrubber, text)
-    )
+    is_a_table = name.lower().endswith((".csv", ".tsv"))
+    text = _separated(scrubber, text, name) if is_a_table else _json_or_text(scrubber, text)
     mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
     return mark + text.encode(errors="backslashreplace")
 
@@ -85,14 +85,28 @@ def _tables(scrubber: Scrubber, tables: Sequence[_Rows]) -> list[_Rows]:
     """Each cell is scrubbed under its column's heading, as a value is under its key."""
     keyed: list[JsonValue] = []
     for rows in tables:
-        heading: list[JsonValue] = []
-        for row in rows:
-            keyed += [{str(key or ""): cell} for key, cell in zip_longest(heading[: len(row)], row)]
-            if not heading and sum(cell != "" for cell in row) > min(1, max(map(len, rows[:20])) - 1):
-                heading = row
+        top = _heading_row(scrubber, rows)
+        for number, row in enumerate(rows):
+            heading = rows[top][: len(row)] if number > top else []
+            keyed += [{str(key or ""): cell} for key, cell in zip_longest(heading, row)]
     scrubbed = cast("list[dict[str, JsonValue]]", scrubber.native(keyed))
     cells = (cell for one in scrubbed for cell in one.values())
     return [[[next(cells) for _ in row] for row in rows] for rows in tables]
+
+
+def _heading_row(scrubber: Scrubber, rows: _Rows) -> int:
+    """The first row of several cells, unless that is a title: then a fuller row follows that has a telling key."""
+    filled = [[str(cell) for cell in row if cell != ""] for row in rows[:_MOST_TITLE_ROWS]]
+    least = min(2, max(map(len, filled), default=0))
+    top = next((number for number, cells in enumerate(filled) if len(cells) >= least), 0)
+    for number, cells in enumerate(filled):
+        if len(cells) > len(filled[top]) and _telling(scrubber, cells) > _telling(scrubber, filled[top]):
+            top = number
+    return top
+
+
+def _telling(scrubber: Scrubber, cells: list[str]) -> int:
+    return sum(map(scrubber.is_a_telling_key, cells))
 
 
 def _workbook(scrubber: Scrubber, content: bytes, name: str) -> bytes:

@@ -10,6 +10,7 @@ import re2
 
 from uaef_pipeline.model.settings.privacy import PiiSettings
 from uaef_pipeline.privacy import accounts, addresses, birth_dates, internet, phones
+from uaef_pipeline.privacy.assignments import Assignments
 from uaef_pipeline.privacy.doubts import Doubt, PersonOdds, resolve
 from uaef_pipeline.privacy.keys import KeyRules
 from uaef_pipeline.privacy.known_values import KnownValues
@@ -50,6 +51,7 @@ class Finder:
     def __init__(self, settings: PiiSettings, root: Path) -> None:
         self._settings, self._root = settings, root
         self.keys = KeyRules(settings.keys)
+        self._assignments = Assignments(self.keys)
         self._patterns = {kind: re2.compile(pattern) for kind, pattern in settings.patterns.items()}
         self._recognizers = load_recognizers(settings, root)
         allowed = "|".join(map(re.escape, sorted(settings.allow, key=len, reverse=True)))
@@ -110,7 +112,7 @@ class Finder:
 
     def _by_rules(self, view: View, key: str | None) -> list[Span]:
         """In the order of their priority."""
-        spans = [*self._own_patterns(view), *self.keys.find(view), *in_tables(view, self.keys)]
+        spans = [*self._own_patterns(view), *self._assignments.find(view), *in_tables(view, self.keys)]
         spans += _value_rules().find(view.shape) + _address_rules().find(view.shape)
         if key == USER_ID_KEY:
             if view.text.strip() and BLANK not in view.text:

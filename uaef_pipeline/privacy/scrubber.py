@@ -97,6 +97,10 @@ class Scrubber:
         """A function of the string alone that keeps distinct ids distinct, so joins and uniqueness never change."""
         return self._kept_distinct(self._finder.in_identifier, identifier)
 
+    def is_a_telling_key(self, key: str) -> bool:
+        """Whether values under it are personal, as those under `phone` are."""
+        return bool(self._finder.keys.kind_of(key))
+
     def _certain(self, text: str) -> tuple[View, list[Span]]:
         return View(text), apart(self._finder.certain(text))
 

@@ -15,7 +15,7 @@ from uaef_pipeline.store.objects import Damaged, RemovedMeanwhile
 from uaef_pipeline.store.removal import Swept, retire, sweep
 from uaef_pipeline.store.store import Store
 from uaef_pipeline.store.tables import cases_in, traces_in
-from uaef_pipeline.store.tombstones import Erased, marks_of
+from uaef_pipeline.store.tombstones import PLACE_COLUMNS, Erased, marks_of
 from uaef_pipeline.store.usage import Strays, Usage, stored_runs, values_in
 
 
@@ -67,7 +67,10 @@ def find_person(store: Store, mentions: Mentions) -> Found:
     for run in living.runs:
         _add_traces_of_cases(store, run, found)
     erased = Erased(frozenset(found.marks))
-    counts = {shard: sum(erased.rows(store.shards.open(shard).read())) for shard in found.shards & living.trace_shards}
+    counts = {
+        shard: sum(erased.rows(store.shards.open(shard).read(PLACE_COLUMNS)))
+        for shard in found.shards & living.trace_shards
+    }
     for run in living.runs:
         traces = sum(counts.get(shard.sha256, 0) for shard in run.traces.shards)
         if traces or (run.cases and run.cases.shard.sha256 in found.case_ids):
