@@ -1,5 +1,4 @@
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from uaef_pipeline.analysis.call_lineup import Fault, faults_in, line_up
 from uaef_pipeline.model.case import Case, CaseTurn, ExpectedCall

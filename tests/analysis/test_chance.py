@@ -1,8 +1,7 @@
 import random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.stats import fisher_exact
 
 from uaef_pipeline.analysis.chance import Evidence, Tally, beyond_chance, weigh

@@ -1,8 +1,7 @@
 import re
 from xml.etree import ElementTree
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from markdown_it import MarkdownIt
 
 from tests.support.refunds import refund_runs

@@ -23,12 +23,10 @@ def test_the_command_writes_the_same_bytes_as_the_pipeline_stored(workspace):
     assert (workspace.root / "out/run.html").read_bytes() == stored
 
 
-def test_a_place_that_cannot_be_written_is_named(workspace):
+@pytest.mark.parametrize(("name", "cause"), [("uaef.yaml/run.html", ""), ("run.pdf", "a report is HTML")])
+def test_a_file_that_cannot_be_written_is_named(workspace, name, cause):
     workspace.publish("v1", rewarded([1]))
-    assert (
-        "Cannot write uaef.yaml/run.html"
-        in workspace.cli("report", "v1/default", "--to", "uaef.yaml/run.html", code=2).stderr
-    )
+    assert f"Cannot write {name}: {cause}" in workspace.cli("report", "v1/default", "--to", name, code=2).stderr
 
 
 def test_the_headline_names_the_missed_floor(workspace):
@@ -109,6 +107,7 @@ def test_a_judge_is_shown_with_its_calibration(workspace, judges):  # noqa: F811
     workspace.cli("calibrate", run.run_id, "--metric", "answer_relevance", "--labels", "labels.csv")
     page = run_page(RunReader(workspace.project.store, run))
     assert "Agreement 0.750" in page
+    assert ">not trusted<" in page
     assert "<blockquote" in page
 
 

@@ -129,9 +129,8 @@ def test_columns_settle_a_dataset_that_cannot_be_read(client, draft):
     assert one.upload("dataset", "other.csv", QUESTIONS).json()["reading"]["cases"] == 1
 
 
-@pytest.mark.parametrize(
-    "choices",
-    [
+def test_no_path_address_or_callable_can_be_named(client, draft):
+    refused = [
         {"agent": "agent:answer"},
         {"agent": "http://127.0.0.1:9/"},
         {"dataset": "private.csv"},
@@ -146,11 +145,11 @@ def test_columns_settle_a_dataset_that_cannot_be_read(client, draft):
         {"format": "reader.py:read"},
         {"paths": ["private.jsonl"]},
         {"design": "private.yaml"},
-    ],
-)
-def test_no_path_address_or_callable_can_be_named(client, draft, choices):
-    assert client.post("/api/evaluations", json=choices).status_code in (400, 422)
-    assert client.put(draft().address, json=choices).status_code in (400, 422)
+    ]
+    address = draft().address
+    for choices in refused:
+        assert client.post("/api/evaluations", json=choices).status_code in (400, 422), choices
+        assert client.put(address, json=choices).status_code in (400, 422), choices
 
 
 def test_an_upload_stays_in_its_folder_and_replaces_no_other(draft):

@@ -4,8 +4,6 @@ import html
 import json
 import re
 
-import pytest
-
 from tests.support.judges import judges, marked  # noqa: F401
 from tests.support.refunds import refund_runs
 from tests.support.traces import call, chat, rewarded
@@ -159,9 +157,8 @@ def test_a_deleted_run_disappears(workspace, client):
     assert new.run_id not in client.get("/").text
 
 
-@pytest.mark.parametrize(
-    ("address", "status", "message"),
-    [
+def test_a_mistake_gets_a_page_that_explains_it(workspace, client):
+    mistakes = [
         ("/nowhere", 404, "There is no page at this address."),
         ("/experiments/none", 404, "There is no experiment 'none'"),
         ("/runs/RUN/conversation?case=c9", 404, "The run v1/default has no such case."),
@@ -170,11 +167,11 @@ def test_a_deleted_run_disappears(workspace, client):
         ("/compare?run=RUN", 400, "v1/default has no other run as its baseline."),
         ("/compare?run=RUN&run=v1/default", 400, "v1/default is both the baseline and the candidate."),
         ("/evaluate/..%2e", 404, "That evaluation was discarded"),
-    ],
-)
-def test_a_mistake_gets_a_page_that_explains_it(workspace, client, address, status, message):
-    reply = client.get(address.replace("RUN", workspace.publish("v1", rewarded([1])).run_id))
-    assert (reply.status_code, message in html.unescape(reply.text)) == (status, True)
+    ]
+    run_id = workspace.publish("v1", rewarded([1])).run_id
+    for address, status, message in mistakes:
+        reply = client.get(address.replace("RUN", run_id))
+        assert (reply.status_code, message in html.unescape(reply.text)) == (status, True), address
 
 
 def test_broken_settings_are_shown_until_they_are_mended(workspace, client):

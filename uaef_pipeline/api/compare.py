@@ -1,6 +1,5 @@
 """Comparing stored runs, and the release gate."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from uaef_pipeline.analysis.assessment import check_names
@@ -31,7 +30,7 @@ def compare_runs(
         if not 0 <= threshold <= 100:
             raise UserError(f"The threshold is a percentage from 0 to 100, not {threshold}.")
         compare = project.settings.compare.model_copy(update={"threshold": threshold})
-        project = replace(project, settings=project.settings.model_copy(update={"compare": compare}))
+        project = project.with_settings(project.settings.model_copy(update={"compare": compare}))
     first, *rest = (
         project.store.runs.get(one if isinstance(one, str) else one.run_id) for one in (baseline, *candidates)
     )
@@ -76,14 +75,11 @@ def gate_run(
 ) -> tuple[Outcome, list[str]]:
     """The gate's outcome and reasons, from the comparison or else from the user's floors. The decision is logged."""
     project = Project.open(project_dir)
-    baseline_id = project.store.runs.get(baseline).run_id if baseline else next(iter(baseline_ids(project, run)), None)
     if comparison:
         outcome, reasons = comparison.outcome, comparison.reasons
-    elif baseline_id not in (None, run.run_id):
-        outcome, reasons = (
-            "inconclusive",
-            [f"The comparison failed. `uaef compare {baseline_id} {run.run_id}` says why."],
-        )
+    elif baseline_id := _other_baseline(project, run, baseline):
+        outcome = "inconclusive"
+        reasons = [f"The comparison failed. `uaef compare {baseline_id} {run.run_id}` says why."]
     elif project.settings.thresholds:
         missed = missed_user_floors(run, project.settings)
         outcome, reasons = floors_outcome(missed), [describe_floor(one) for one in missed]
@@ -91,3 +87,8 @@ def gate_run(
         raise UserError(_NOTHING_TO_GATE.format(experiment=run.experiment))
     project.store.log.append("gate", run.run_id, outcome=outcome, baseline=comparison.baseline if comparison else None)
     return outcome, reasons
+
+
+def _other_baseline(project: Project, run: RunSummary, named: str | None) -> str | None:
+    run_ids = [project.store.runs.get(named).run_id] if named else baseline_ids(project, run)
+    return next((run_id for run_id in run_ids if run_id != run.run_id), None)

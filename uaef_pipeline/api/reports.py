@@ -9,6 +9,7 @@ from uaef_pipeline.analysis.run_reader import RunReader
 from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.api.runs import Folder
 from uaef_pipeline.model.comparison import Comparisons
+from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.project import Project
 from uaef_pipeline.reports.comparison_view import comparison_view
 from uaef_pipeline.reports.junit import comparisons_junit
@@ -25,14 +26,14 @@ def write_report(
         comparisons = compare_runs(baseline, run_reference, project_dir=project_dir)
         return write_comparison_html(comparisons, to, project_dir=project_dir)
     store = Project.open(project_dir).store
-    return _write(to, run_page(RunReader(store, store.runs.get(run_reference))))
+    return _write_html(to, run_page(RunReader(store, store.runs.get(run_reference))))
 
 
 def write_comparison_html(comparisons: Comparisons, to: str | Path, *, project_dir: Folder = None) -> Path:
     """Write one page that compares every candidate with the baseline."""
     store = Project.open(project_dir).store
     views = [comparison_view(RunPair.open(store, one.baseline, one.candidate), one) for one in comparisons.comparisons]
-    return _write(to, comparison_page(views))
+    return _write_html(to, comparison_page(views))
 
 
 def write_markdown(comparisons: Comparisons, to: str | Path, *, project_dir: Folder = None) -> Path:
@@ -52,6 +53,12 @@ def write_junit(comparisons: Comparisons, to: str | Path) -> Path:
 def failure_patterns(baseline: str, candidate: str, *, project_dir: Folder = None) -> list[FailurePattern]:
     """Which tool the candidate newly misses, adds, fails at or gives a wrong argument; the widest pattern first."""
     return known_patterns(RunPair.open(Project.open(project_dir).store, baseline, candidate))
+
+
+def _write_html(to: str | Path, page: str) -> Path:
+    if Path(to).suffix.lower() not in ("", ".html", ".htm"):
+        raise UserError(f"Cannot write {to}: a report is HTML. End the name in .html.")
+    return _write(to, page)
 
 
 def _write(to: str | Path, text: str) -> Path:

@@ -28,7 +28,8 @@ def list_(
         print_json(runs)
         return
     if not runs:
-        say("There are no runs. Make one with `uaef run`, or try `uaef demo`.")
+        filtered = experiment or agent_version or dataset
+        say("No run matches." if filtered else "There are no runs. Make one with `uaef run`, or try `uaef demo`.")
         return
     print_table(
         ["Run", "Version/dataset", "Experiment", "Created (UTC)", ">Traces", ">Overall", "Passed"],

@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.model.trace import AgentTrace
 
+DiffKind = Literal["same", "removed", "added", "gap"]
 _CONTEXT_LINES = 2
 # Diffing takes quadratic time at worst.
 _MOST_DIFFED_LINES = 2000
@@ -26,7 +27,7 @@ class Difference(NamedTuple):
 
 
 class DiffLine(NamedTuple):
-    kind: Literal["same", "removed", "added", "gap"]
+    kind: DiffKind
     parts: list[tuple[str, bool]]
     """Runs of text, each with whether it is what changed within the line."""
 
@@ -62,16 +63,15 @@ def agent_changes(baseline: Run, candidate: Run, examples: tuple[AgentTrace, Age
             differences.append(Difference(name, *(None if one is None else "recorded" for one in (before, after))))
         elif before is not None and before == after:
             same.append(name)
-    tools = (old.tools, new.tools) if old.tools is not None and new.tools is not None else ({}, {})
+    old_tools, new_tools = ({}, {}) if old.tools is None or new.tools is None else (old.tools, new.tools)
+    changed_tools = [name for name, text in old_tools.items() if new_tools.get(name, text) != text]
     return AgentChanges(
         differences=differences,
         same=same,
         prompt=text_diff(old.prompt, new.prompt) if old.prompt is not None and new.prompt is not None else [],
-        tools_added=[name for name in tools[1] if name not in tools[0]],
-        tools_removed=[name for name in tools[0] if name not in tools[1]],
-        tools_changed={
-            name: text_diff(text, tools[1][name]) for name, text in tools[0].items() if tools[1].get(name, text) != text
-        },
+        tools_added=[name for name in new_tools if name not in old_tools],
+        tools_removed=[name for name in old_tools if name not in new_tools],
+        tools_changed={name: text_diff(old_tools[name], new_tools[name]) for name in changed_tools},
         evaluation=_differences(_evaluation(baseline), _evaluation(candidate)),
     )
 
@@ -120,27 +120,27 @@ def text_diff(old: str, new: str) -> list[DiffLine]:
     matcher = SequenceMatcher(None, before, after, autojunk=len(before) + len(after) > _MOST_DIFFED_LINES)
     lines: list[DiffLine] = []
     for group in matcher.get_grouped_opcodes(_CONTEXT_LINES):
-        lines += [DiffLine("gap", [])] * bool(lines)
+        if lines:
+            lines.append(DiffLine("gap", []))
         for action, start, end, new_start, new_end in group:
             if action == "equal":
-                lines += [DiffLine("same", [(line, False)]) for line in before[start:end]]
+                lines += _whole_lines("same", before[start:end])
             else:
                 lines += _changed_lines(before[start:end], after[new_start:new_end])
-    if len(lines) > _MOST_SHOWN_LINES:
-        return [
-            *lines[:_MOST_SHOWN_LINES],
-            DiffLine("gap", [(f"{len(lines) - _MOST_SHOWN_LINES:,} more lines", False)]),
-        ]
+    if (more := len(lines) - _MOST_SHOWN_LINES) > 0:
+        return [*lines[:_MOST_SHOWN_LINES], DiffLine("gap", [(f"{more:,} more lines", False)])]
     return lines
+
+
+def _whole_lines(kind: DiffKind, lines: list[str]) -> list[DiffLine]:
+    return [DiffLine(kind, [(line, False)]) for line in lines]
 
 
 def _changed_lines(removed: list[str], added: list[str]) -> list[DiffLine]:
     old, new = (re.findall(r"\w+|\W", "\n".join(lines)) for lines in (removed, added))
     matcher = SequenceMatcher(None, old, new, autojunk=len(old) + len(new) > _MOST_DIFFED_WORDS)
     if not old or not new or len(old) + len(new) > 10 * _MOST_DIFFED_WORDS or matcher.ratio() < _LEAST_ALIKE:
-        return [DiffLine("removed", [(line, False)]) for line in removed] + [
-            DiffLine("added", [(line, False)]) for line in added
-        ]
+        return _whole_lines("removed", removed) + _whole_lines("added", added)
     changes = matcher.get_opcodes()
     return [
         DiffLine("removed", [("".join(old[a:b]), action != "equal") for action, a, b, _, _ in changes if b > a]),

@@ -136,13 +136,10 @@ def _transcript(conversation: Conversation) -> Iterator[str]:
 
 def _step(conversation: Conversation, step: Step) -> str:
     if step.kind == "tool_call":
-        arguments = ", ".join(
-            f"{one.name}={one.value}" for one in arguments_of(step, conversation.lined(step), _LIMITS)
-        )
+        given = arguments_of(step, conversation.lined(step), _LIMITS)
+        arguments = wording.shortened(", ".join(f"{one.name}={one.value}" for one in given), _LIMITS.data)
         outcome = f"failed: {step.error}" if step.error else f"returned {step.result}"
-        return (
-            f"Call {step.name}({wording.shortened(arguments, _LIMITS.data)}) {wording.shortened(outcome, _LIMITS.data)}"
-        )
+        return f"Call {step.name}({arguments}) {wording.shortened(outcome, _LIMITS.data)}"
     if step.kind == "handoff":
         return f"Hand-off to {step.to_agent}: {step.text or ''}"
     if step.kind == "retrieval":

@@ -89,9 +89,11 @@ class Conversation:
         """Past the limit the middle is left out, since the request comes first and the outcome last."""
         moments: list[Moment] = []
         for number, turn in enumerate(self.trace.turns, 1):
-            moments += [Moment("input", number, turn)] * (turn.input is not None)
+            if turn.input is not None:
+                moments.append(Moment("input", number, turn))
             moments += [Moment("step", number, turn, step) for step in turn.steps]
-            moments += [Moment("end", number, turn)] * (limits.steps is None or turn.error is not None)
+            if limits.steps is None or turn.error is not None:
+                moments.append(Moment("end", number, turn))
         if limits.steps is None or len(moments) <= limits.steps:
             return moments
         half = limits.steps // 2

@@ -115,7 +115,7 @@ def correlations(reader: RunReader) -> Correlations | None:
         known = ~np.isnan(means[first] + means[second])
         ranks = [_ranks(levels[name][known]) for name in (first, second)]
         if known.sum() >= LEAST_CASES and np.ptp(ranks, axis=1).all():
-            pairs[first, second] = pairs[second, first] = float(np.corrcoef(ranks)[0, 1])
+            pairs[first, second] = pairs[second, first] = float(np.corrcoef(ranks[0], ranks[1])[0, 1])
     return Correlations([name for name in means if any(name in pair for pair in pairs)], pairs) if pairs else None
 
 

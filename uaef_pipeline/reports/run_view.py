@@ -56,7 +56,6 @@ class RunView:
     slices: statistics.Slices | None
     responsible_ai: list[Flagged]
     calibrations: dict[str, StoredCalibration | None]
-    """For each judged metric."""
     worst: list[Conversation]
 
     @property
@@ -75,11 +74,10 @@ class RunView:
 
 
 def run_view(reader: RunReader, *, worst_cases: int = WORST_CASES) -> RunView:
-    store, run = reader.store, reader.run
+    run = reader.run
     scored = [name for name, metric in run.metrics.items() if metric.scored]
     slices = statistics.slices(reader)
-    calibrations = {name: calibration_for(store, run.scores[name].spec) for name in scored}
-    calibrations = {name: found for name, found in calibrations.items() if found or run.scores[name].spec.judge}
+    calibrations = _calibrations(reader, scored)
     return RunView(
         run=run,
         headline=run_headline(run),
@@ -114,6 +112,12 @@ def _dimensions(reader: RunReader, scored: list[str]) -> list[DimensionView]:
         DimensionView(name, run.dimensions.get(name), floors.get(name), members[name])
         for name in sorted(members, key=dimension_order)
     ]
+
+
+def _calibrations(reader: RunReader, scored: list[str]) -> dict[str, StoredCalibration | None]:
+    """Of the judged metrics, and of any other that someone has calibrated."""
+    specs = (reader.run.scores[name].spec for name in scored)
+    return {spec.name: found for spec in specs if (found := calibration_for(reader.store, spec)) or spec.judge}
 
 
 def _flagged(reader: RunReader, metric: str) -> Flagged:

@@ -11,7 +11,7 @@ from uaef_pipeline.api.sources import MAX_TRIALS
 from uaef_pipeline.datasets import EXTENSIONS
 from uaef_pipeline.datasets.roles import checked_choices
 from uaef_pipeline.integrations.agentcore_metrics import PREFIX
-from uaef_pipeline.model.base import StrictModel
+from uaef_pipeline.model.base import Model, StrictModel
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.names import checked_name, fitted_name
 from uaef_pipeline.project import Project
@@ -31,7 +31,7 @@ class MetricChoices(StrictModel):
             raise UserError(f"There is no preset {self.preset!r}. Choose from {', '.join(list_presets())}.")
         # A plain word may be a score that the traces record. Anything else could be taken for a rubric file.
         unusual = [name for name in self.metrics if not _RECORDED_NAME.fullmatch(name)]
-        listed = {one.name for one in offered_metrics(project)} if unusual else set()
+        listed = {one.name for one in _offered_metrics(project)} if unusual else set()
         if unknown := [name for name in unusual if name not in listed]:
             raise UserError(f"There is no metric {unknown[0]!r} to choose from the web. /api/catalog lists them.")
 
@@ -64,7 +64,23 @@ class EvaluationChoices(MetricChoices):
         checked_choices(self.columns)
 
 
-def offered_metrics(project: Project) -> list[MetricInfo]:
+class Catalog(Model):
+    metrics: list[MetricInfo]
+    presets: dict[str, list[str]]
+    datasets: list[str]
+    agents: list[str]
+
+
+def catalog_of(project: Project) -> Catalog:
+    return Catalog(
+        metrics=_offered_metrics(project),
+        presets=list_presets(),
+        datasets=_datasets(project),
+        agents=list(project.settings.agents),
+    )
+
+
+def _offered_metrics(project: Project) -> list[MetricInfo]:
     """AgentCore's evaluators send traces to AWS, so only uaef.yaml can bring one into use."""
     chosen = project.settings.metrics or []
     return [
@@ -72,6 +88,6 @@ def offered_metrics(project: Project) -> list[MetricInfo]:
     ]
 
 
-def project_datasets(project: Project) -> list[str]:
+def _datasets(project: Project) -> list[str]:
     files = (project.root / "datasets").glob("[!.~]*")
     return sorted({fitted_name(path.stem) for path in files if path.suffix.lower() in EXTENSIONS})

@@ -121,4 +121,4 @@ class Library:
         return stored if serves else None
 
     def _comparison_key(self, candidate: Run, baselines: Sequence[str]) -> Hashable:
-        return candidate.run_id, *baselines, trusted_metrics(self.project, candidate)
+        return candidate.run_id, tuple(baselines), trusted_metrics(self.project, candidate)

@@ -11,6 +11,7 @@ from uaef_pipeline.api.insights import stored_insights
 from uaef_pipeline.datasets.roles import ROLES
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.reports.comparison_view import case_pairs
+from uaef_pipeline.web.choices import catalog_of
 from uaef_pipeline.web.dependencies import (
     TheCases,
     TheConversation,
@@ -23,7 +24,6 @@ from uaef_pipeline.web.dependencies import (
 from uaef_pipeline.web.evaluation import EvaluationState
 from uaef_pipeline.web.evaluations import Evaluations
 from uaef_pipeline.web.experiments import experiment_views, standing
-from uaef_pipeline.web.json_api import get_catalog
 from uaef_pipeline.web.library import Library
 from uaef_pipeline.web.rendering import address, render
 
@@ -150,7 +150,7 @@ def _evaluation_form(state: EvaluationState, library: Library, evaluations: Eval
     return render(
         "evaluate",
         state=state,
-        catalog=get_catalog(library),
+        catalog=catalog_of(library.project),
         used_datasets=sorted({run.dataset for run in runs if not run.day}),
         roles=list(ROLES),
         scrubs=settings.pii.enabled,
