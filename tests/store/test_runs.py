@@ -1,5 +1,6 @@
 import pytest
 
+import uaef_pipeline as uaef
 from tests.support.traces import rewarded
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.store import runs as runs_module
@@ -79,3 +80,11 @@ def test_a_lost_scrub_key_is_not_replaced(workspace):
 def test_listing_an_empty_project_writes_nothing(workspace):
     assert workspace.json("list") == []
     assert not (workspace.root / ".uaef").exists()
+
+
+def test_a_run_itself_serves_as_its_reference(workspace):
+    first, second = (workspace.publish(version, rewarded([1])) for version in ("v1", "v2"))
+    assert uaef.set_baseline(second).baseline == uaef.lineage(uaef.list_runs()[0]).run_id == second.run_id
+    assert (uaef.verify(first).runs, uaef.reevaluate(first).changes) == (1, {first.run_id: []})
+    assert uaef.delete_run(first).label == "v1/default"
+    assert [event.action for event in uaef.read_log(run=first)] == ["evaluate", "delete"]

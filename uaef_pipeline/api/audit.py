@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import RunReference, reference_text
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.log import Event
 
@@ -18,7 +19,7 @@ Folder = str | Path | None
 
 
 def lineage(
-    run: str,
+    run: RunReference,
     *,
     case: str | None = None,
     metric: str | None = None,
@@ -33,7 +34,7 @@ def lineage(
     return run_lineage(store, store.runs.get(run), case=case, metric=metric, trace=trace, limit=limit)
 
 
-def lineage_differences(first: str, second: str, *, project_dir: Folder = None) -> "Differences":
+def lineage_differences(first: RunReference, second: RunReference, *, project_dir: Folder = None) -> "Differences":
     """The commits, files, settings, metrics and packages in which two runs differ."""
     from uaef_pipeline.audit.differences import run_differences
 
@@ -53,7 +54,7 @@ def runs_using(*, commit: str | None = None, file: str | Path | None = None, pro
     return uses + (runs_of_file(project, str(file)) if file is not None else [])
 
 
-def verify(run: str | None = None, *, project_dir: Folder = None) -> "Verification":
+def verify(run: RunReference | None = None, *, project_dir: Folder = None) -> "Verification":
     """Check every hash of one run or of the whole store, and recompute the deterministic scores."""
     from uaef_pipeline.audit.verify import Verifier
 
@@ -69,7 +70,7 @@ def sql(query: str, *, limit: int | None = None, project_dir: Folder = None) -> 
 
 
 def read_log(
-    *, run: str | None = None, action: str | None = None, last: int | None = None, project_dir: Folder = None
+    *, run: RunReference | None = None, action: str | None = None, last: int | None = None, project_dir: Folder = None
 ) -> list[Event]:
     """Who did what and when, oldest first. A deleted run can be named by its full id."""
     store = Project.open(project_dir).store
@@ -77,7 +78,8 @@ def read_log(
         raise UserError("`last` is a number of events, 1 or more.")
     if run is None and action is None:
         return store.log.events(last)
-    is_deleted = run is not None and run.isalnum() and store.tombstones.run(run)
-    run_id = run if run is None or is_deleted else store.runs.resolve(run)
+    run_id = None if run is None else reference_text(run)
+    if run_id is not None and not (run_id.isalnum() and store.tombstones.run(run_id)):
+        run_id = store.runs.resolve(run_id)
     events = [one for one in store.log.events() if run_id in (None, one.run_id) and action in (None, one.action)]
     return events[-last:] if last else events

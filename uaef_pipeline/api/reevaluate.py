@@ -9,7 +9,7 @@ from uaef_pipeline.api.runs import run_request
 from uaef_pipeline.judges.errors import JudgingStopped
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.run import Run, RunReference
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.plan import name_dataset
 from uaef_pipeline.stages.reevaluation import changes, history, reevaluation_request
@@ -26,7 +26,7 @@ class Reevaluation(Model):
 
 
 def reevaluate(
-    *runs: str,
+    *runs: RunReference,
     everything: bool = False,
     metrics: Sequence[str] | None = None,
     preset: str | None = None,

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from pydantic import ValidationError
+
+from uaef_pipeline.model.base import first_problem
 from uaef_pipeline.model.errors import UserError, did_you_mean
-from uaef_pipeline.model.run import Experiment, Run, RunSummary
+from uaef_pipeline.model.run import Experiment, Run, RunReference, RunSummary, reference_text
 from uaef_pipeline.project import Project
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ class RunOptions(TypedDict, total=False):
     objective: str | None
     format: str | None
     columns: Mapping[str, str] | None
-    baseline: str | None
+    baseline: RunReference | None
 
 
 def run(
@@ -64,19 +67,22 @@ def make_request(
     if unknown := sorted(options.keys() - RunOptions.__optional_keys__):
         raise UserError(f"There is no option {unknown[0]!r}.{did_you_mean(unknown[0], RunOptions.__optional_keys__)}")
     dataset_name, dataset_path = name_dataset(dataset)
-    design, metrics = options.get("design"), options.get("metrics")
-    return RunRequest.model_validate(
-        {
-            **options,
-            "agent_version": agent_version,
-            "dataset": dataset_name,
-            "dataset_path": dataset_path,
-            "paths": [str(path) if str(path).startswith("s3://") else str(Path(path).absolute()) for path in paths],
-            "metrics": [metrics] if isinstance(metrics, str) else metrics or None,
-            "design": str(Path(design).absolute()) if design else None,
-            "columns": options.get("columns") or {},
-        }
-    )
+    design, metrics, baseline = options.get("design"), options.get("metrics"), options.get("baseline")
+    fields = {
+        **options,
+        "agent_version": agent_version,
+        "dataset": dataset_name,
+        "dataset_path": dataset_path,
+        "paths": [str(path) if str(path).startswith("s3://") else str(Path(path).absolute()) for path in paths],
+        "metrics": [metrics] if isinstance(metrics, str) else metrics or None,
+        "design": str(Path(design).absolute()) if design else None,
+        "columns": options.get("columns") or {},
+        "baseline": reference_text(baseline) if baseline else None,
+    }
+    try:
+        return RunRequest.model_validate(fields)
+    except ValidationError as error:
+        raise UserError(f"{first_problem(error)}.") from None
 
 
 def run_request(project: Project, request: "RunRequest") -> Run:
@@ -101,17 +107,19 @@ def list_runs(
     return runs.summaries(runs.rows(experiment=experiment, agent_version=agent_version, dataset=dataset)[:limit])
 
 
-def get_run(reference: str, *, project_dir: Folder = None) -> Run:
-    """By id, or `AGENT_VERSION/DATASET` for that pair's current run."""
+def get_run(reference: RunReference, *, project_dir: Folder = None) -> Run:
+    """In full. `AGENT_VERSION/DATASET` means that pair's current run."""
     return Project.open(project_dir).store.runs.get(reference)
 
 
-def get_comparison(run: RunSummary, baseline: str | None = None, *, project_dir: Folder = None) -> "Comparison | None":
+def get_comparison(
+    run: RunSummary, baseline: RunReference | None = None, *, project_dir: Folder = None
+) -> "Comparison | None":
     """The stored comparison with the named run, else with the baseline of the run's experiment."""
     from uaef_pipeline.stages.compare import stored_comparison
 
     project = Project.open(project_dir)
-    return stored_comparison(project, run, project.store.runs.get(baseline).run_id if baseline else None)
+    return stored_comparison(project, run, project.store.runs.resolve(baseline) if baseline else None)
 
 
 def report_location(run: Run, comparison: "Comparison | None" = None, *, project_dir: Folder = None) -> str:
@@ -122,7 +130,7 @@ def report_location(run: Run, comparison: "Comparison | None" = None, *, project
     return comparison_report_location(project, comparison) if comparison else run_report_location(project, run)
 
 
-def set_baseline(reference: str, *, project_dir: Folder = None) -> Experiment:
+def set_baseline(reference: RunReference, *, project_dir: Folder = None) -> Experiment:
     """Make the run the one that the others of its experiment are compared with."""
     runs = Project.open(project_dir).store.runs
     return runs.set_baseline(runs.get(reference))

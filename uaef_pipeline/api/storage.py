@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import RunReference, reference_text
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.erase import AffectedRun, erase_person, find_person
 from uaef_pipeline.store.copying import Copied, copy_between
@@ -29,9 +30,10 @@ class Erasure(Swept):
     """Runs whose own names, file paths or agent description hold the value. Only deleting them removes that."""
 
 
-def delete_run(reference: str, *, project_dir: Folder = None) -> Deletion:
+def delete_run(reference: RunReference, *, project_dir: Folder = None) -> Deletion:
     """Remove a run and whatever only it used. The user's own files stay."""
     store = Project.open(project_dir).store
+    reference = reference_text(reference)
     # Repeating an interrupted `uaef delete v1/tasks` finishes it, rather than taking the next run of that name.
     unfinished = (run for run in retired_runs(store) if reference == run.label or is_start_of(reference, run.run_id))
     run = next(unfinished, None)
@@ -82,7 +84,7 @@ def erase(value: str, *, dry_run: bool = False, project_dir: Folder = None) -> E
     )
 
 
-def copy_runs(*references: str, to: str | Path, project_dir: Folder = None) -> Copied:
+def copy_runs(*references: RunReference, to: str | Path, project_dir: Folder = None) -> Copied:
     """Copy runs, or with none named all of them, to the store of the project in the folder `to`."""
     source = Project.open(project_dir).store
     if not Path(to).is_dir():

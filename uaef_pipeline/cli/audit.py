@@ -106,7 +106,7 @@ def _print_differences(found: "Differences") -> None:
 def _from_the_difference(first: object, second: object) -> list[str]:
     """Two long prompts may differ only far beyond what a cell holds."""
     texts = [_text(first), _text(second)]
-    start = len(commonprefix(texts)) - _LONGEST_CELL // 4
+    start = len(commonprefix(texts)) - _LONGEST_CELL // 4  # noqa: RUF071
     is_cut = start > 0 and max(map(len, texts)) > _LONGEST_CELL
     return [_cell(f"…{text[start:]}" if is_cut else text) for text in texts]
 

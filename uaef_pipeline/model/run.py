@@ -163,6 +163,14 @@ class RunSummary(Assessment, RunIdentity):
         return not self.counts.rejected and not any(metric.errors for metric in self.metrics.values())
 
 
+RunReference = str | RunSummary
+"""A run, its id, a unique start of its id, or `AGENT_VERSION/DATASET` for that pair's current run."""
+
+
+def reference_text(reference: RunReference) -> str:
+    return reference if isinstance(reference, str) else reference.run_id
+
+
 class Choices(Model):
     """What a command chose for a run in place of the project's settings. Re-evaluation keeps them."""
 

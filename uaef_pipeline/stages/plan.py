@@ -72,7 +72,7 @@ def make_plan(project: Project, request: RunRequest) -> Plan:
     project.scrub_key  # A wrong or missing key stops the run before any work.  # noqa: B018
     runs = project.store.runs
     if request.baseline:
-        request = request.model_copy(update={"baseline": runs.get(request.baseline).run_id})
+        request = request.model_copy(update={"baseline": runs.resolve(request.baseline)})
     dataset_path = requested_dataset(project, request)
     dataset = describe_file(dataset_path, project) if dataset_path else None
     commit, dirty = project_revision(project.root)

@@ -2,6 +2,7 @@
 
 import platform
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import distributions
 
 from uaef_pipeline.analysis.assessment import assess
@@ -45,7 +46,6 @@ def _record(plan: Plan, manifest: ScoresManifest, launch: Launch) -> Run:
     request, settings, traces = plan.request, plan.settings, manifest.traces
     means = {name: (summary.dimension, summary.mean) for name, summary in manifest.summaries.items()}
     assessment = assess(means, settings, errors=any(one.errors for one in manifest.summaries.values()))
-    installed = {name: one.version for name in _RECORDED_PACKAGES.split() for one in distributions(name=name)}
     run = Run(
         run_id="",
         agent_version=request.agent_version,
@@ -67,7 +67,7 @@ def _record(plan: Plan, manifest: ScoresManifest, launch: Launch) -> Run:
         judging=manifest.judging,
         config=settings.snapshot(),
         agent=plan.agent,
-        packages={"python": platform.python_version()} | installed,
+        packages=_packages(),
         traces=traces,
         cases=manifest.cases,
         scores=manifest.scores,
@@ -78,6 +78,12 @@ def _record(plan: Plan, manifest: ScoresManifest, launch: Launch) -> Run:
     )
     run.run_id = run.identity()[:RUN_ID_LENGTH]
     return run
+
+
+@cache
+def _packages() -> dict[str, str]:
+    installed = {name: one.version for name in _RECORDED_PACKAGES.split() for one in distributions(name=name)}
+    return {"python": platform.python_version()} | installed
 
 
 def _check_day(project: Project, run: Run) -> None:

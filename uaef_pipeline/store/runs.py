@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from uaef_pipeline.model.errors import UserError, did_you_mean
 from uaef_pipeline.model.names import checked_name
-from uaef_pipeline.model.run import Experiment, Run, RunSummary
+from uaef_pipeline.model.run import Experiment, Run, RunReference, RunSummary, reference_text
 from uaef_pipeline.store.claims import LIFETIME, Claims
 from uaef_pipeline.store.documents import Documents, decode
 from uaef_pipeline.store.index import IndexEntry, IndexRow, Recency, RunIndex, index_row
@@ -72,12 +72,32 @@ class Runs:
     def find(self, run_id: str) -> Run | None:
         return self._documents.get(run_key(run_id), Run) if _RUN_ID.fullmatch(run_id) else None
 
-    def get(self, reference: str) -> Run:
-        """By id, a unique start of one, or `AGENT_VERSION/DATASET` for that pair's current run."""
-        run = self.find(reference) or self.find(self.resolve(reference))
+    def get(self, reference: RunReference) -> Run:
+        run_id = self.resolve(reference)
+        run = self.find(run_id)
         if run is None:
-            raise UserError(f"The run {reference} is no longer in the store.")
+            raise UserError(f"The run {run_id} is no longer in the store.")
         return run
+
+    def resolve(self, reference: RunReference) -> str:
+        """The id of a run, without reading it."""
+        reference = reference_text(reference)
+        if _RUN_ID.fullmatch(reference) and self._objects.exists(run_key(reference)):
+            return reference
+        rows = self.rows()
+        for row in rows:
+            if row.label == reference:
+                return row.run_id
+        starting = [row.run_id for row in rows if is_start_of(reference, row.run_id)]
+        if len(starting) == 1:
+            return starting[0]
+        if _RUN_ID.fullmatch(reference) and (gone := self._tombstones.run(reference)):
+            successor = f" Its other traces are in the run {gone.replaced_by}." if gone.replaced_by else ""
+            raise UserError(f"The run {reference} was deleted on {gone.deleted_at:%Y-%m-%d}.{successor}")
+        hint = did_you_mean(reference, [row.label for row in rows])
+        raise UserError(
+            f"No run is called {reference!r}.{hint} Give a run id or AGENT_VERSION/DATASET; `uaef list` shows them."
+        )
 
     def ids(self) -> set[str]:
         """Of the committed runs, whatever the index says."""
@@ -189,25 +209,6 @@ class Runs:
                 return stored
         self._documents.put(run_key(run.run_id), run)
         return run
-
-    def resolve(self, reference: str) -> str:
-        """The id of a run, without reading it."""
-        if _RUN_ID.fullmatch(reference) and self._objects.exists(run_key(reference)):
-            return reference
-        rows = self.rows()
-        for row in rows:
-            if row.label == reference:
-                return row.run_id
-        starting = [row.run_id for row in rows if is_start_of(reference, row.run_id)]
-        if len(starting) == 1:
-            return starting[0]
-        if _RUN_ID.fullmatch(reference) and (gone := self._tombstones.run(reference)):
-            successor = f" Its other traces are in the run {gone.replaced_by}." if gone.replaced_by else ""
-            raise UserError(f"The run {reference} was deleted on {gone.deleted_at:%Y-%m-%d}.{successor}")
-        hint = did_you_mean(reference, [row.label for row in rows])
-        raise UserError(
-            f"No run is called {reference!r}.{hint} Give a run id or AGENT_VERSION/DATASET; `uaef list` shows them."
-        )
 
     def _stored_entry(self, run_id: str) -> IndexEntry | None:
         run = self.find(run_id)
