@@ -46,3 +46,12 @@ def test_an_address_in_a_models_name_is_scrubbed(workspace):
     workspace.write("in/run.yaml", "framework: Claude Agent SDK\nmodel: tuned-by ann@example.com\n")
     agent = workspace.publish("v1", rewarded([1])).agent
     assert (agent.framework, "ann@" in agent.model) == ("Claude Agent SDK", False)
+
+
+@pytest.mark.parametrize("name", ["run.yml", "Run.YAML"])
+def test_a_misnamed_description_is_not_passed_over(workspace, name):
+    path = workspace.write(f"in/{name}", "model: small")
+    if path.with_name("run.yaml").exists():
+        pytest.skip("This file system ignores letter case.")
+    with pytest.raises(UserError, match=f"{name} would not be read. Rename it run.yaml"):
+        workspace.publish("v1", rewarded([1]))

@@ -14,12 +14,13 @@ from uaef_pipeline.stages.git import resolve_commit
 from uaef_pipeline.stages.landing import AGENT_FILE
 from uaef_pipeline.yaml_files import read_yaml
 
+_NEAR_MISSES = "[Rr][Uu][Nn].[Yy]*[Ll]"
 _LABELS = ("framework", "model")
 
 
 def describe_agent(project: Project, request: RunRequest, paths: list[str]) -> AgentDescription:
     agent = _read(Path(request.design)) if request.design else _beside(project, paths)
-    revision = request.commit or agent.git_commit
+    revision = (request.commit or agent.git_commit or "").strip()
     commit = resolve_commit(project.root, revision) if revision else None
     return scrub_agent(project, agent.model_copy(update={"git_commit": commit}))
 
@@ -41,6 +42,8 @@ def _beside(project: Project, paths: list[str]) -> AgentDescription:
             found[folder] = _read_from_s3(project, folder)
         elif (file := Path(folder) / AGENT_FILE).is_file():
             found[folder] = _read(file)
+        elif misnamed := next(Path(folder).glob(_NEAR_MISSES), None):
+            raise UserError(f"{misnamed} would not be read. Rename it {AGENT_FILE}, or name it with --design.")
     described = [(folder, agent) for folder, agent in found.items() if agent]
     for folder, agent in described[1:]:
         if agent != described[0][1]:

@@ -87,7 +87,7 @@ def make_plan(project: Project, request: RunRequest) -> Plan:
         paths = batch.folders if batch else request.paths
         delivery = next(filter(None, map(delivery_in, paths)), Delivery())
         experiment, day = delivery.experiment or request.dataset, delivery.day
-        sources, agent = _sources(project, paths), describe_agent(project, request, paths)
+        agent, sources = describe_agent(project, request, paths), _sources(project, paths)
         if day:
             extends, sources = _late_sources(runs.current(request.agent_version, request.dataset), sources)
     return Plan(
