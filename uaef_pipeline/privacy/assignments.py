@@ -48,14 +48,15 @@ class Assignments:
         shape = view.shape
         if ":" not in shape and "=" not in shape and ">" not in shape:
             return
-        for assignment in self._assignments.finditer(shape.encode()):
+        # Each match costs Python's time, so JSON values that are pseudonyms already lose their colon.
+        for assignment in self._assignments.finditer(shape.replace(f': "{BLANK}', f'  "{BLANK}').encode()):
             position = assignment.end()
             if shape[position - 1] == "{":
                 yield from self._in_parts(view, "name", position, "}")
                 continue
             if BLANK in shape[position : position + 3]:
                 continue
-            key = self._key_before(shape, position - 1)
+            key = self._key_at_the_end(shape[max(0, position - 80) : position - 1])
             if opening := _OBJECT_OPENING.match(shape, position):
                 yield from self._in_parts(view, key, opening.end(), "]" if opening["list"] else "}")
                 continue
@@ -64,9 +65,9 @@ class Assignments:
                 if span := self._keys.span_of_value(key, view, *place):
                     yield span
 
-    def _key_before(self, shape: str, end: int) -> str:
-        """Its last word, or its last two if that tells too little, as in "First name"."""
-        written = _KEY_REVERSED.match(shape[max(0, end - 80) : end].rstrip(QUOTES + "* ")[::-1])
+    def _key_at_the_end(self, before: str) -> str:
+        """The last word, or the last two if that tells too little, as in "First name"."""
+        written = _KEY_REVERSED.match(before.rstrip(QUOTES + "* ")[::-1])
         key = written[0][::-1] if written else ""
         last_word = key.rpartition(" ")[2]
         return key if self._keys.kind_of(last_word) in (None, MAYBE_PERSON) else last_word

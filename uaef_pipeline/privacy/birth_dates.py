@@ -24,6 +24,7 @@ _WORDS = (
 )
 _UNBROKEN = rf"(?<![0-9A-Za-z])(?:{_YEAR}[01][0-9][0-3][0-9]|[0-3][0-9][0-3][0-9]{_YEAR})(?![0-9A-Za-z])"
 _JUST_BEFORE = Cue(rf"(?:{_WORDS})(?:[^0-9\x00.,;?!\n]{{0,40}}|[a-z]{{0,5}}[.,?][^0-9\x00.]{{0,12}})$", reach=60)
+_CELEBRATION = Cue("birthday (?:party|trip|gift|present|dinner)", reach=60)
 _NEAR = Cue(_WORDS, reach=160)
 # A date this old near the word "birth" is no booking or delivery date. Fixed, so that results never follow the clock.
 _OLD_YEAR = re.compile(r"19[0-9]{2}|200[0-9]|201[0-5]")
@@ -31,12 +32,8 @@ _OLD_YEAR = re.compile(r"19[0-9]{2}|200[0-9]|201[0-5]")
 
 def _is_birth_date(match: Match) -> bool:
     if _JUST_BEFORE.precedes(match):
-        return not re.search(r"(?i)birthday (?:party|trip|gift|present|dinner)", _before(match))
+        return not _CELEBRATION.precedes(match)
     return bool(_OLD_YEAR.search(match[0])) and (_NEAR.precedes(match) or _NEAR.follows(match))
-
-
-def _before(match: Match) -> str:
-    return match.string[max(0, match.start() - 60) : match.start()]
 
 
 _ANY_CUE = rf"(?i)(?:^|[^a-z])(?:{_WORDS})"

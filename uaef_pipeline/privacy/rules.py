@@ -69,11 +69,11 @@ class Cue:
     """Words that tell what a nearby value is."""
 
     def __init__(self, words: str, reach: int = 40) -> None:
-        self.pattern, self._reach = rf"(?i)(?<![a-z])(?:{words})", reach
+        self._pattern, self._reach = rf"(?i)(?<![a-z])(?:{words})", reach
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
-        return re.compile(self.pattern, re.ASCII)
+        return re.compile(self._pattern, re.ASCII)
 
     def precedes(self, match: Match) -> bool:
         return bool(self._compiled.search(match.string, max(0, match.start() - self._reach), match.start()))
