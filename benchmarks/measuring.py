@@ -78,14 +78,6 @@ def fastest_peer(records: Iterable[tuple[Any, Any]], scratch: Path) -> tuple[str
     """The quickest peer and its traces a CPU second, given each conversation's messages and expected calls."""
     path = scratch / "peer-input.jsonl"
     path.write_text("".join(json.dumps({"messages": made, "expected": wanted}) + "\n" for made, wanted in records))
-    command = [
-        "uv",
-        "run",
-        "--quiet",
-        "--script",
-        str(Path(__file__).with_name("peer_scoring.py")),
-        str(path),
-        str(ROUNDS),
-    ]
+    command = ["uv", "run", "--quiet", "--script", Path(__file__).with_name("peer_scoring.py"), path, str(ROUNDS)]
     rates: dict[str, float] = json.loads(subprocess.check_output(command))
     return max(rates.items(), key=lambda item: item[1])

@@ -1,6 +1,8 @@
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
+from hypothesis import given, strategies as st
 
+from tests.support.traces import call, chat
+from uaef_pipeline import get_adapter
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.messages import read_message
 
@@ -24,3 +26,16 @@ def test_the_short_way_for_plain_messages_reads_what_the_general_one_does(messag
     for message in messages:
         general.add(read_message(message))
     assert (short.turns, short.system_prompt) == (general.turns, general.system_prompt)
+
+
+LIMA = {"role": "assistant", "content": "Lima."}
+
+
+@pytest.mark.parametrize(
+    "beside", [{"response": "Lima."}, {"output": LIMA}, {"output": [LIMA]}, {"choices": [{"message": LIMA}]}]
+)
+@pytest.mark.parametrize("answer", [None, "Lima."])
+def test_a_reply_kept_beside_the_messages_is_the_answer_once(beside, answer):
+    trace = get_adapter("chat").transform_to_canonical(chat("Capital?", answer, [call("atlas")], **beside))
+    assert [step.kind for step in trace.turns[0].steps] == ["tool_call", "message"]
+    assert trace.output == "Lima."

@@ -3,11 +3,10 @@ import json
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from tests.support.traces import chat
-from uaef_pipeline import UserError, read_dataset
+from uaef_pipeline import UserError, batch_evaluate, read_dataset
 from uaef_pipeline.datasets import cells, read_ground_truth
 
 
@@ -194,10 +193,11 @@ def test_any_rows_give_cases_or_a_message(rows):
         assert sum(len(case.turns) for case in read_dataset([{"question": "q"} | row for row in rows])) <= len(rows)
 
 
+VALUES = [1, 1.5, "1", [None], {}, float("nan")]
 documented_calls = st.fixed_dictionaries(
     {"name": st.sampled_from(["lookup", " lookup"])},
     optional={
-        "arguments": st.none() | st.dictionaries(st.sampled_from("xy"), st.sampled_from([1, 1.5, "1", [None], {}])),
+        "arguments": st.none() | st.dictionaries(st.sampled_from("xy"), st.sampled_from(VALUES)),
         "partial": st.booleans(),
     },
 )
@@ -212,3 +212,14 @@ def test_calls_read_alike_in_one_step_and_key_by_key(calls):
 def test_an_answer_that_is_a_list_keeps_its_numbers_apart():
     (case,) = read_dataset([{"question": "Which seats?", "answer": [1, 234, 10**30]}])
     assert case.turns[0].expected_output == f"[1, 234, {10**30}]"
+
+
+@pytest.mark.parametrize(("saved", "ids"), [("1.0,a\n2.0,b", ["1", "2"]), ("1.0,a\n1.1,b", ["1.0", "1.1"])])
+def test_ids_that_pandas_saved_as_floats_are_whole_numbers_again(tmp_path, saved, ids):
+    assert [case.case_id for case in read(tmp_path, f"id,question\n{saved}")] == ids
+
+
+@pytest.mark.parametrize("case_id", [1, 1.0, "1", "1.0"])
+def test_a_trace_finds_its_case_however_the_number_was_saved(case_id):
+    (result,) = batch_evaluate([chat("Reworded", case_id=case_id)], [{"id": "1.0", "question": "a"}])
+    assert result.case_id == "1"

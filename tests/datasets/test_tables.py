@@ -5,8 +5,7 @@ from datetime import date, datetime, time
 
 import pytest
 import xlsxwriter
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from uaef_pipeline import UserError
 from uaef_pipeline.datasets import tables

@@ -5,7 +5,8 @@ from typing import Any
 from uaef_pipeline.adapters.conversation import Conversation
 from uaef_pipeline.adapters.format import Format, Part
 from uaef_pipeline.adapters.listed_calls import read_with_calls
-from uaef_pipeline.adapters.messages import content_text, is_message
+from uaef_pipeline.adapters.messages import Said, content_text, is_message
+from uaef_pipeline.adapters.payloads import reply_in
 from uaef_pipeline.adapters.usage import read_tools, read_usage
 from uaef_pipeline.adapters.values import (
     BadRecord,
@@ -22,6 +23,7 @@ from uaef_pipeline.adapters.values import (
 from uaef_pipeline.model.trace import AgentTrace
 
 _LIST_KEYS = ("conversation", "contents", "items")
+_REPLY_KEYS = dict.fromkeys(("response", "output", "actual_output", "completion", "choices")).keys()
 
 
 def read_chat(record: Json | list[Any], adapter: str = "chat") -> AgentTrace:
@@ -35,10 +37,23 @@ def read_chat(record: Json | list[Any], adapter: str = "chat") -> AgentTrace:
         read_with_calls(conversation, messages, as_list(calls))
     else:
         conversation.read(messages)
+    if not _REPLY_KEYS.isdisjoint(record):
+        _add_stated_reply(conversation, record)
     if "tool_calls" in record and "trace_id" in record:  # UAEF's names; its latency is in seconds.
         seconds = _measure(record, "latency")
         record = {"latency_ms": seconds and seconds * 1000, "cost_usd": record.get("cost")} | record
     return conversation.trace(adapter, **stated_fields(record))
+
+
+def _add_stated_reply(conversation: Conversation, record: Json) -> None:
+    """Logs often keep the messages that were sent, and the reply beside them."""
+    if not conversation.turns or (conversation.turn.steps and conversation.turn.steps[-1].kind == "message"):
+        return
+    stated = first(record, *_REPLY_KEYS)
+    replies = [Said("assistant", stated)] if isinstance(stated, str) else reply_in(stated)
+    for said in replies or reply_in({"choices": record.get("choices")}):
+        if said.text.strip() != conversation.turn.output:
+            conversation.add(said)
 
 
 def is_message_list(value: Any) -> bool:

@@ -25,7 +25,7 @@ _ARGUMENT_KEYS = tuple(
     for name in ("arguments", "args", "kwargs", "parameters", "params", "input", "inputs")
 )
 _SURELY_SHALLOW = 64
-_read_json = json.JSONDecoder(strict=False).decode
+_read_json = json.JSONDecoder(strict=False, parse_constant=lambda _: None).decode  # pandas writes None as NaN.
 _SEPARATOR = re.compile(r"[,;|\n，、]")
 _NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”]|->|→""")
 _ERROR_VALUES = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"}
@@ -76,7 +76,8 @@ def expected_calls(cell: str) -> list[ExpectedCall] | None:
 
 def _calls_as_documented(cell: str) -> list[ExpectedCall] | None:
     """The usual cell needs no interpreting, and pydantic reads it in one step. None for any other."""
-    if '"properties"' in cell or '"digests"' in cell or cell.count("{") + cell.count("[") > _SURELY_SHALLOW:
+    is_unusual = '"properties"' in cell or '"digests"' in cell or "NaN" in cell or "Infinity" in cell
+    if is_unusual or cell.count("{") + cell.count("[") > _SURELY_SHALLOW:
         return None
     try:
         calls = _call_list().validate_json(cell, strict=True, extra="forbid")

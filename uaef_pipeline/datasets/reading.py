@@ -10,7 +10,7 @@ from uaef_pipeline.datasets.records import table_of_records
 from uaef_pipeline.datasets.roles import ROLES, assign_roles, checked_choices, names_of
 from uaef_pipeline.datasets.tables import read_table
 from uaef_pipeline.garbage import collector_paused
-from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.case import SAVED_AS_FLOAT, Case
 from uaef_pipeline.model.errors import UserError
 
 EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
@@ -67,4 +67,13 @@ def _with_questions(table: Table, choices: Mapping[str, str]) -> CaseRows:
     roles = assign_roles(table, choices)
     if "question" not in roles:
         raise NoHeaderError(f"{table.name}: found no column called {', '.join(names_of('question'))}. {_QUESTION_FIX}")
+    for role in roles.keys() & {"case_id", "session_id", "turn_id"}:
+        _restore_whole_numbers(table, roles[role])
     return CaseRows(table, roles)
+
+
+def _restore_whole_numbers(table: Table, column: int) -> None:
+    """pandas saves whole numbers as 1.0, 2.0 once their column has had a blank."""
+    if all(not row.cells[column] or SAVED_AS_FLOAT.fullmatch(row.cells[column]) for row in table.rows):
+        for row in table.rows:
+            row.cells[column] = row.cells[column].removesuffix(".0")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from uaef_pipeline.metrics.comparable import comparable_question
 from uaef_pipeline.metrics.sample import Sample
-from uaef_pipeline.model.case import Case
+from uaef_pipeline.model.case import SAVED_AS_FLOAT, Case
 from uaef_pipeline.model.trace import AgentTrace
 
 CaseKey = tuple[str, str | None, str | None]
@@ -38,6 +38,8 @@ class CaseIndex:
         for identifier in (trace.case_id, trace.session_id):
             if identifier in self._by_name:
                 return self._cases[self._by_name[identifier]]
+            if identifier and SAVED_AS_FLOAT.fullmatch(identifier) and identifier[:-2] in self._by_name:
+                return self._cases[self._by_name[identifier[:-2]]]
         asked = _trace_questions(trace, keyed=self._keyed)
         candidates = [self._cases[position] for position in self._by_question.get(asked[0], [])] if asked else []
         if len(candidates) <= 1:

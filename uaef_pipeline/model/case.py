@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 
 from uaef_pipeline.model.base import Model
 
+SAVED_AS_FLOAT = re.compile(r"\d+\.0")
+"""A whole number as pandas may save it."""
 _DERIVED_ID = re.compile(r"question-[0-9a-f]{16}")
 
 
