@@ -9,7 +9,7 @@ from uaef_pipeline.stages import ingest
 
 def texts(workspace, before, after, dataset=None):
     runs = workspace.publish("v1", before, dataset), workspace.publish("v2", after, dataset)
-    return [pattern.text for pattern in failure_patterns(*(run.run_id for run in runs))]
+    return [pattern.text for pattern in failure_patterns(*runs)]
 
 
 def cases(calls_of, count=20, **fields):
@@ -18,10 +18,10 @@ def cases(calls_of, count=20, **fields):
 
 def test_a_wrong_argument_is_named_with_its_cases(workspace):
     baseline, candidate = refund_runs(workspace)
-    [pattern] = failure_patterns(baseline.run_id, candidate.run_id)
+    [pattern] = failure_patterns(baseline, candidate)
     assert pattern.text == "issue_refund is given a wrong amount in 8 of 20 cases."
     assert (pattern.cases, pattern.example) == ([f"c{n}" for n in range(8)], "99, expected 10")
-    assert failure_patterns(candidate.run_id, baseline.run_id) == []
+    assert failure_patterns(candidate, baseline) == []
 
 
 def test_the_widest_pattern_comes_first(workspace):
@@ -60,7 +60,7 @@ def test_more_trials_alone_make_no_pattern(workspace):
 def test_a_corrected_dataset_makes_no_pattern(workspace):
     baseline = workspace.publish("v1", refund_traces(), refund_dataset(workspace))
     candidate = workspace.publish("v2", refund_traces(latency_ms=1), refund_dataset(workspace, amount=11))
-    assert failure_patterns(baseline.run_id, candidate.run_id) == []
+    assert failure_patterns(baseline, candidate) == []
 
 
 def test_without_expected_calls_the_baseline_is_the_reference(workspace):

@@ -11,6 +11,7 @@ from uaef_pipeline.analysis.arrays import Flags, Floats, Integers, ratio
 from uaef_pipeline.analysis.assessment import ROUNDING
 from uaef_pipeline.analysis.pairing import can_pair
 from uaef_pipeline.analysis.run_reader import RunReader
+from uaef_pipeline.model.run import RunReference
 from uaef_pipeline.store.store import Store
 
 
@@ -22,7 +23,7 @@ class RunPair:
     candidate: RunReader
 
     @classmethod
-    def open(cls, store: Store, baseline: str, candidate: str) -> Self:
+    def open(cls, store: Store, baseline: RunReference, candidate: RunReference) -> Self:
         return cls(RunReader(store, store.runs.get(baseline)), RunReader(store, store.runs.get(candidate)))
 
     @cached_property

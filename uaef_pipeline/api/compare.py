@@ -7,11 +7,10 @@ from uaef_pipeline.analysis.gate import describe_floor, floors_outcome, missed_u
 from uaef_pipeline.metrics.catalog import available_metrics
 from uaef_pipeline.model.comparison import Comparison, Comparisons, Outcome
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.run import Run, RunSummary
+from uaef_pipeline.model.run import Run, RunReference, RunSummary
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.compare import baseline_ids, baselines_for, compare_pair
 
-RunReference = str | RunSummary
 _NOTHING_TO_GATE = (
     "--gate has nothing to decide by: the experiment {experiment} has no other run as its baseline, and uaef.yaml sets "
     "no `thresholds`. Evaluate the baseline first, name one with --baseline, or set a floor."
@@ -31,9 +30,7 @@ def compare_runs(
             raise UserError(f"The threshold is a percentage from 0 to 100, not {threshold}.")
         compare = project.settings.compare.model_copy(update={"threshold": threshold})
         project = project.with_settings(project.settings.model_copy(update={"compare": compare}))
-    first, *rest = (
-        project.store.runs.get(one if isinstance(one, str) else one.run_id) for one in (baseline, *candidates)
-    )
+    first, *rest = map(project.store.runs.get, (baseline, *candidates))
     pooled: list[Run] = []
     if not rest:
         own = baselines_for(project, first)

@@ -7,7 +7,7 @@ from typing import Literal
 import pyarrow as pa
 
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.run import Run
+from uaef_pipeline.model.run import Run, RunReference
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.contents import RunContents
 from uaef_pipeline.store.tables import TRACES, bodies_in
@@ -20,7 +20,7 @@ _SCORE_FIELDS = (
 
 
 def export_run(
-    reference: str, what: Literal["scores", "traces"], to: str | Path, *, project_dir: str | Path | None = None
+    reference: RunReference, what: Literal["scores", "traces"], to: str | Path, *, project_dir: str | Path | None = None
 ) -> int:
     """Write `.jsonl`, `.csv`, `.parquet` or `.xlsx`, and return the number of rows.
 

@@ -10,6 +10,7 @@ from uaef_pipeline.api.compare import compare_runs
 from uaef_pipeline.api.runs import Folder
 from uaef_pipeline.model.comparison import Comparisons
 from uaef_pipeline.model.errors import UserError
+from uaef_pipeline.model.run import RunReference
 from uaef_pipeline.project import Project
 from uaef_pipeline.reports.comparison_view import comparison_view
 from uaef_pipeline.reports.junit import comparisons_junit
@@ -19,7 +20,7 @@ from uaef_pipeline.table_files import replacing
 
 
 def write_report(
-    run_reference: str, to: str | Path, *, baseline: str | None = None, project_dir: Folder = None
+    run_reference: RunReference, to: str | Path, *, baseline: RunReference | None = None, project_dir: Folder = None
 ) -> Path:
     """Write a run's report or, given a baseline, the report of their comparison. This is `uaef report`."""
     if baseline is not None:
@@ -50,7 +51,9 @@ def write_junit(comparisons: Comparisons, to: str | Path) -> Path:
     return _write(to, comparisons_junit(comparisons))
 
 
-def failure_patterns(baseline: str, candidate: str, *, project_dir: Folder = None) -> list[FailurePattern]:
+def failure_patterns(
+    baseline: RunReference, candidate: RunReference, *, project_dir: Folder = None
+) -> list[FailurePattern]:
     """Which tool the candidate newly misses, adds, fails at or gives a wrong argument; the widest pattern first."""
     return known_patterns(RunPair.open(Project.open(project_dir).store, baseline, candidate))
 
