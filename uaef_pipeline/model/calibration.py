@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.score import MetricSpec
@@ -114,6 +114,7 @@ class Measures(Model):
     held_out_balanced_accuracy: float | None
     """With each item judged by a threshold that was fitted without it."""
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def shortfall(self) -> str | None:
         """Why these figures do not show that the metric can be trusted; None if they do."""
