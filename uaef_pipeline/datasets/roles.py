@@ -33,9 +33,12 @@ def names_of(role: str) -> tuple[str, ...]:
     return ROLES[role] + LOOSE_NAMES.get(role, ())
 
 
+_ROLE_OF = {column_key(name): role for role in ROLES for name in names_of(role)}
+
+
 def checked_choices(columns: Mapping[str, str] | None) -> dict[str, str]:
     """The user's `--column ROLE=NAME` choices by role. `sheet` chooses a workbook's sheet."""
-    roles = {column_key(name): role for role in ROLES for name in names_of(role)} | {"sheet": "sheet"}
+    roles = _ROLE_OF | {"sheet": "sheet"}
     for role in columns or {}:
         if column_key(role) not in roles:
             raise UserError(
@@ -49,8 +52,9 @@ def assign_roles(table: Table, choices: Mapping[str, str]) -> dict[str, int]:
     chosen = {role: _chosen(table, role, name) for role, name in choices.items() if name and role in ROLES}
     assigned = dict(chosen)
     taken = {*chosen.values(), *_generated_answers(table)}
+    named = {_ROLE_OF.get(column_key(title)) for title in table.header}
     for role in ROLES:
-        if role in choices:
+        if role in choices or role not in named:
             continue
         tiers = [table.columns(*ROLES[role]), *(table.columns(name) for name in LOOSE_NAMES.get(role, ()))]
         tiers = [[column for column in tier if column not in taken] for tier in tiers]
