@@ -3,6 +3,7 @@ from pytest import approx
 
 from tests.support.traces import call, chat, rewarded
 from uaef_pipeline import UserError, compare_runs
+from uaef_pipeline.cli import console
 
 
 def compared(workspace, before, after, **options):
@@ -57,6 +58,14 @@ def test_an_inconclusive_drop_names_its_cases_and_what_would_settle_it(workspace
 def test_a_headline_tells_of_gains_beside_the_fault(workspace):
     before, after = cases(10, scores={"polite": 1, "reward": 0}), cases(10, scores={"polite": 0.9, "reward": 1})
     assert compared(workspace, before, after).headline.endswith("from 1.000 to 0.900. It is better on reward.")
+
+
+def test_the_table_fits_a_terminal_of_80_columns(workspace, monkeypatch):
+    compared(workspace, rewarded([1] * 12), rewarded([0] * 12))
+    monkeypatch.setattr(console, "_PIPED_WIDTH", 80)
+    rows = [line.split() for line in workspace.cli("compare", "v2/default").stdout.splitlines()]
+    assert ["reward", "1.000", "0.000", "−100.0%", "<0.001", "severe", "regression"] in rows
+    assert ["prompt_injection_detection", "1.000", "1.000", "0", "1.000", "unchanged*"] in rows
 
 
 def test_dropping_hard_cases_gains_nothing(workspace):

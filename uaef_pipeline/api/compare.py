@@ -56,7 +56,7 @@ def _check_setting_names(project: Project, runs: list[Run]) -> None:
             check_names(place, names, known)
 
 
-def require_gate(experiment: str, baseline: str | None, *, project_dir: str | Path | None = None) -> None:
+def require_gate(experiment: str, baseline: RunReference | None, *, project_dir: str | Path | None = None) -> None:
     """Refuse, before any work, a gate that could only pass."""
     project = Project.open(project_dir)
     if not (baseline or project.settings.thresholds or project.store.runs.experiment(experiment).baseline):
@@ -67,7 +67,7 @@ def gate_run(
     run: RunSummary,
     comparison: Comparison | None,
     *,
-    baseline: str | None = None,
+    baseline: RunReference | None = None,
     project_dir: str | Path | None = None,
 ) -> tuple[Outcome, list[str]]:
     """The gate's outcome and reasons, from the comparison or else from the user's floors. The decision is logged."""
@@ -86,6 +86,6 @@ def gate_run(
     return outcome, reasons
 
 
-def _other_baseline(project: Project, run: RunSummary, named: str | None) -> str | None:
-    run_ids = [project.store.runs.get(named).run_id] if named else baseline_ids(project, run)
+def _other_baseline(project: Project, run: RunSummary, named: RunReference | None) -> str | None:
+    run_ids = [project.store.runs.resolve(named)] if named else baseline_ids(project, run)
     return next((run_id for run_id in run_ids if run_id != run.run_id), None)

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,16 +49,22 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence["str | Text"]], 
     from rich import box
     from rich.table import Table
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for header in headers:
-        title = header.removeprefix(">")
-        table.add_column(styled(title), justify="left" if title == header else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(styled(cell) if isinstance(cell, str) else cell for cell in row))
-    console = _console()
-    if spare and console.measure(table, options=console.options.update_width(sys.maxsize)).maximum > console.width:
-        del table.columns[headers.index(spare)]
-    console.print(table)
+    cells = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+
+    def table(without: str | None = None) -> Table:
+        made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        kept = [header != without for header in headers]
+        for header in compress(headers, kept):
+            title = header.removeprefix(">")
+            made.add_column(styled(title), justify="left" if title == header else "right", overflow="fold")
+        for row in cells:
+            made.add_row(*compress(row, kept))
+        return made
+
+    console, whole = _console(), table()
+    unbounded = console.options.update_width(sys.maxsize)
+    is_too_wide = spare and console.measure(whole, options=unbounded).maximum > console.width
+    console.print(table(without=spare) if is_too_wide else whole)
 
 
 @contextmanager

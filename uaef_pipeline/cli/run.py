@@ -12,7 +12,7 @@ from uaef_pipeline.cli.run_view import print_aftermath, print_run
 
 if TYPE_CHECKING:
     from uaef_pipeline.api.runs import RunOptions
-    from uaef_pipeline.model.run import Run
+    from uaef_pipeline.model.run import Run, RunReference
 
 
 def run(
@@ -77,7 +77,7 @@ def check_gate(dataset: str | None, chosen: "RunOptions") -> None:
     require_gate(chosen["experiment"] or name_dataset(dataset)[0], chosen["baseline"])
 
 
-def finish_run(published: "Run", *, baseline: str | None, gate: bool, as_json: bool) -> None:
+def finish_run(published: "Run", *, baseline: "RunReference | None", gate: bool, as_json: bool) -> None:
     """Print a new run with its comparison, and exit with the code that it earns."""
     from uaef_pipeline.api.compare import gate_run
     from uaef_pipeline.api.runs import get_comparison
