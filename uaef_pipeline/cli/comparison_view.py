@@ -50,7 +50,7 @@ def _row(name: str, change: "MetricComparison") -> list["str | Text"]:
         f"{name} ({change.unit})" if change.unit else name,
         wording.figure(change.baseline, change.unit),
         wording.figure(change.candidate, change.unit),
-        "0" if change.delta == 0 else wording.percent(change.percent),
+        "0" if change.delta == 0 else wording.percent(change.percent).replace("−", "-"),  # Not in every code page.
         f"{change.worse:,}/{change.better:,}" if change.worse or change.better else "",
         wording.p_value(change.p_adjusted),
         styled(wording.verdict(change) + ("" if change.gating else "*"), _TONE_STYLES[wording.tone(change)]),
