@@ -1,5 +1,6 @@
 import time
 from datetime import timedelta
+from unittest import mock
 
 import boto3
 import dagster as dg
@@ -9,8 +10,10 @@ from tests.support.aws import MotoServer
 from tests.support.dagster import deployed, failure_of, land, land_day
 from tests.support.judges import marked
 from tests.support.traces import call, chat, rewarded
-from uaef_pipeline.assets import attempts
+from uaef_pipeline.assets import attempts, comparison_sensor
 from uaef_pipeline.definitions import build_definitions
+from uaef_pipeline.stages import reevaluation
+from uaef_pipeline.store.index import SqliteIndex
 
 
 def requested(dagster):
@@ -100,6 +103,23 @@ def test_a_changed_dataset_reevaluates_and_a_deleted_run_stays_deleted(workspace
         assert requested(dagster) == []
     land(workspace, "v1/tasks", [chat("Book it.", calls=[call("book")])])
     assert requested(dagster) == []
+
+
+def test_a_tick_lists_the_runs_and_reads_their_dataset_once(workspace, dagster, monkeypatch):
+    monkeypatch.setattr(comparison_sensor, "_GRACE", timedelta(0))
+    workspace.settings(metrics=["reward"])
+    workspace.table("datasets/tasks.csv", [{"question": "Task 0?"}])
+    for version in ("v1", "v2", "v3"):
+        land(workspace, f"{version}/tasks", rewarded([1]))
+    assert len(dagster.settle()) == 3
+    workspace.table("datasets/tasks.csv", [{"question": "Task 0?"}])
+    with (
+        mock.patch.object(SqliteIndex, "rows", autospec=True, side_effect=SqliteIndex.rows) as listings,
+        mock.patch.object(reevaluation, "hash_of", wraps=reevaluation.hash_of) as readings,
+    ):
+        ticks = [dagster.tick("traces_landed"), dagster.tick("run_landed"), dagster.tick_schedule()]
+    assert not any(tick.run_requests for tick in ticks)
+    assert (listings.call_count, readings.call_count) == (3, 1)
 
 
 def test_a_batch_over_the_allowance_is_not_retried(workspace, dagster, judges, monkeypatch):

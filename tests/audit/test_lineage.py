@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+import uaef_pipeline as uaef
 from tests.support.loopback import serving
 from tests.support.traces import chat, rewarded
-from uaef_pipeline.api.audit import lineage as lineage_of
 from uaef_pipeline.audit.openlineage import emit_lineage
 from uaef_pipeline.stages import ingest
 
@@ -32,7 +32,9 @@ def test_a_score_leads_to_its_line_in_whichever_file_and_shard(workspace, monkey
     assert lineage["dataset"] == {"name": "cases", "path": "cases.csv", "sha256": sha256(dataset)}
     assert (lineage["git_commit"], lineage["config"]["compare"]["threshold"]) == ("ab" * 20, 7)
     assert len(workspace.json("lineage", "v1/cases", "--metric", "reward")["scores"]) == 5
-    assert [one.case_id for one in lineage_of(run.run_id, trace=score["trace_id"]).scores] == ["c4"] * len(run.metrics)
+    assert [one.case_id for one in uaef.lineage(run.run_id, trace=score["trace_id"]).scores] == ["c4"] * len(
+        run.metrics
+    )
     assert "in/b.jsonl:2" in workspace.cli("lineage", "v1/cases", "--case", "c4").stdout
 
 

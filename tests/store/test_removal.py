@@ -28,8 +28,8 @@ def test_only_what_the_run_alone_used_goes(workspace):
     gone = workspace.publish("v2", [chat("About narwhals?", case_id="c", scores={"reward": 0})])
     compare_and_store(workspace.project, gone, kept)
     assert workspace.json("delete", "v2/default")["run_id"] == gone.run_id
-    after = {key for key in store.objects.keys("") if not key.startswith(("log/", "tombstones/", "cache/packing/"))}
-    assert after == {key for key in before if not key.startswith("cache/packing/")}
+    after = {key for key in store.objects.keys("") if not key.startswith(("log/", "tombstones/"))}
+    assert after == before
     assert (workspace.root / "in/v2.jsonl").exists()
     assert (store.log.events()[-1].action, store.log.events()[-1].run_id) == ("delete", gone.run_id)
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from uaef_pipeline.api.runs import Folder
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import RunReference, reference_text
 from uaef_pipeline.project import Project
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
     from uaef_pipeline.audit.lineage import Lineage
     from uaef_pipeline.audit.uses import Use
     from uaef_pipeline.audit.verify import Verification
-
-Folder = str | Path | None
 
 
 def lineage(

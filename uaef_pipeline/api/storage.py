@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
+from uaef_pipeline.api.runs import Folder
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import RunReference, reference_text
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.erase import AffectedRun, erase_person, find_person
 from uaef_pipeline.store.copying import Copied, copy_between
+from uaef_pipeline.store.history import stored_runs
 from uaef_pipeline.store.objects import Damaged
 from uaef_pipeline.store.removal import Swept, remove_unreadable, retire, retired_runs, sweep
 from uaef_pipeline.store.runs import is_start_of
-from uaef_pipeline.store.usage import stored_runs
-
-Folder = str | Path | None
 
 
 class Deletion(Swept):

@@ -62,8 +62,6 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
         # Creating the instance's databases from two processes at once fails.
         with FileLock(project.create_state_folder() / "dagster.lock"):
             instance = dg.DagsterInstance.from_ref(_reference(home))
-            # Each storage creates its tables on first use.
-            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
     except dg.DagsterError as error:
         raise UserError(f"Cannot open the Dagster instance in {home}: {error}") from None
     except ModuleNotFoundError as error:

@@ -34,22 +34,7 @@ def serve_dagster(project: Project, port: int, on_ready: Callable[[str], None]) 
         _check_port(port)
         if not os.environ.get("DAGSTER_HOME"):
             _fail_abandoned_runs(instance)
-        shared = ["--instance-ref", dg.serialize_value(instance.get_ref()), "--workspace", str(_workspace(project))]
-        shared += ["--log-level", "warning", "--code-server-log-level", "error"]
-        commands = {
-            "web server": [
-                "dagster_webserver",
-                "--host",
-                HOST,
-                "--port",
-                str(port),
-                "--dagster-log-level",
-                "warning",
-                *shared,
-            ],
-            "daemon": ["dagster._daemon", "run", *shared],
-        }
-        with suppress(KeyboardInterrupt), _running(project, commands) as processes:
+        with suppress(KeyboardInterrupt), _running(project, _commands(project, instance, port)) as processes:
             is_ready = False
             while True:
                 for name, process in processes.items():
@@ -58,6 +43,17 @@ def serve_dagster(project: Project, port: int, on_ready: Callable[[str], None]) 
                 if not is_ready and (is_ready := _is_listening(port)):
                     on_ready(f"http://{HOST}:{port}")
                 time.sleep(0.5)
+
+
+def _commands(project: Project, instance: dg.DagsterInstance, port: int) -> dict[str, list[str]]:
+    """Each server's module and arguments."""
+    shared = ["--instance-ref", dg.serialize_value(instance.get_ref()), "--workspace", str(_workspace(project))]
+    shared += ["--log-level", "warning", "--code-server-log-level", "error"]
+    address = ["--host", HOST, "--port", str(port)]
+    return {
+        "web server": ["dagster_webserver", *address, "--dagster-log-level", "warning", *shared],
+        "daemon": ["dagster._daemon", "run", *shared],
+    }
 
 
 @contextmanager

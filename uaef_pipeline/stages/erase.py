@@ -11,12 +11,13 @@ from uaef_pipeline.model.run import Run
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.mentions import Mentions
 from uaef_pipeline.stages.remainder import remainder_of
+from uaef_pipeline.store.history import stored_runs
 from uaef_pipeline.store.objects import Damaged, RemovedMeanwhile
 from uaef_pipeline.store.removal import Swept, retire, sweep
 from uaef_pipeline.store.store import Store
 from uaef_pipeline.store.tables import cases_in, traces_in
 from uaef_pipeline.store.tombstones import PLACE_COLUMNS, Erased, marks_of
-from uaef_pipeline.store.usage import Strays, Usage, stored_runs, values_in
+from uaef_pipeline.store.usage import Strays, Usage, values_in
 
 
 class AffectedRun(Model):

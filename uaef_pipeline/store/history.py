@@ -1,6 +1,6 @@
 """All of a store's runs at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from uaef_pipeline.model.run import Run, RunSummary
 from uaef_pipeline.store.objects import concurrently
@@ -9,10 +9,19 @@ from uaef_pipeline.store.store import Store
 
 def all_runs(store: Store) -> list[Run]:
     """In full, the most current first."""
-    return [run for run in concurrently(store.runs.find, [row.run_id for row in store.runs.rows()]) if run]
+    return _in_full(store, [row.run_id for row in store.runs.rows()])
+
+
+def stored_runs(store: Store, run_ids: Iterable[str] | None = None) -> list[Run]:
+    """Oldest first. For deleting and copying, which go by the objects and not by the index."""
+    return sorted(_in_full(store, store.runs.ids() if run_ids is None else run_ids), key=lambda run: run.created_at)
+
+
+def _in_full(store: Store, run_ids: Iterable[str]) -> list[Run]:
+    return [run for run in concurrently(store.runs.find, run_ids) if run]
 
 
 def baselines_among(store: Store, runs: Sequence[RunSummary]) -> set[str]:
     """The id of each experiment's baseline. Live traffic has none: a day is compared with the days before."""
     names = {run.experiment for run in runs if not run.day}
-    return {baseline for name in names if (baseline := store.runs.experiment(name, [*runs]).baseline)}
+    return {baseline for name in names if (baseline := store.runs.experiment(name, runs).baseline)}

@@ -11,9 +11,10 @@ from uaef_pipeline.model.base import Model
 from uaef_pipeline.model.run import Run
 from uaef_pipeline.store.attachments import cache_entries_naming, names_in, results_naming, spent_manifests
 from uaef_pipeline.store.claims import Claims
+from uaef_pipeline.store.history import stored_runs
 from uaef_pipeline.store.keys import recency_key, run_key, shard_key
 from uaef_pipeline.store.store import Store
-from uaef_pipeline.store.usage import Strays, Usage, stored_runs, trace_ids_in, values_in
+from uaef_pipeline.store.usage import Strays, Usage, trace_ids_in, values_in
 
 _RETIRED = "deleting/"
 _SHARDS_A_CLAIM = 1000

@@ -1,6 +1,7 @@
 """Publishing runs, finding them again, and their experiments."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -151,7 +152,7 @@ class Runs:
         stored = self._documents.get(recency_key(run.run_id), Recency)
         return stored or Recency(traces_at=run.created_at, evaluated_at=run.created_at)
 
-    def experiment(self, name: str, runs: list[RunSummary] | None = None) -> Experiment:
+    def experiment(self, name: str, runs: Sequence[RunSummary] | None = None) -> Experiment:
         """With its baseline settled: the chosen run, else its first. Pass `runs` to save listing them again."""
         experiment = self.chosen(name)
         listed = self.rows() if runs is None else runs

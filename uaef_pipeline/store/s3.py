@@ -13,7 +13,7 @@ from uaef_pipeline.store.objects import concurrently
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-_ATTEMPTS = 5
+_DOWNLOAD_RETRIES, _WRITE_ATTEMPTS = 3, 5
 _BROKEN_DOWNLOAD = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError, exceptions.ReadTimeoutError)
 
 
@@ -24,7 +24,7 @@ class S3Objects:
     def get(self, key: str) -> bytes | None:
         with explained("read", self.location(key)):
             # botocore's retries end when the headers arrive, and the body can still break off.
-            for _ in range(_ATTEMPTS - 2):
+            for _ in range(_DOWNLOAD_RETRIES):
                 with suppress(*_BROKEN_DOWNLOAD):
                     return self._download(key)
             return self._download(key)
@@ -54,7 +54,7 @@ class S3Objects:
                     if error_code(error) == "PreconditionFailed":
                         return False
                     # Another write to the key is under way, and may yet fail.
-                    if error_code(error) != "ConditionalRequestConflict" or attempt == _ATTEMPTS:
+                    if error_code(error) != "ConditionalRequestConflict" or attempt == _WRITE_ATTEMPTS:
                         raise
                 time.sleep(0.05 * 2**attempt)
                 attempt += 1

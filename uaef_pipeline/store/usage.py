@@ -15,12 +15,6 @@ VERDICTS = "cache/verdicts/"
 _JUDGED_KINDS = {"judged", "decision"}
 
 
-def stored_runs(store: Store, run_ids: Iterable[str] | None = None) -> list[Run]:
-    """From the objects, not the index; oldest first."""
-    found = concurrently(store.runs.find, store.runs.ids() if run_ids is None else run_ids)
-    return sorted((run for run in found if run), key=lambda run: run.created_at)
-
-
 def values_in(store: Store, shard: str, column: str) -> set[str]:
     """Nothing for a shard without the column, or one that is gone or damaged: deleting must get past those."""
     try:
