@@ -2,8 +2,7 @@ import json
 import tempfile
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.support.reading import agent_span, model_span, only, read, recorded, saved, span, tool_span
 from uaef_pipeline.api.traces import get_adapter

@@ -2,8 +2,7 @@ import json
 import time
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from tests.support.evaluators import contexts_of, result
 from tests.support.traces import call, chat, conversation, exchange

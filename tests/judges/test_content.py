@@ -2,8 +2,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from tests.support.judges import QUOTE, Http, by_mark, verdict
 from tests.support.traces import call, chat, conversation, exchange

@@ -1,6 +1,5 @@
 import genai_prices
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from uaef_pipeline.metrics.prices import _PRICED_AT, cost_of
 from uaef_pipeline.model.trace import Usage

@@ -1,8 +1,7 @@
 from itertools import permutations, product
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from pytest import approx
 
 from tests.support.traces import call, chat, conversation, exchange

@@ -1,5 +1,4 @@
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from tests.support.traces import call, conversation, exchange
 from uaef_pipeline import read_dataset

@@ -6,8 +6,7 @@ from typing import Any
 
 from ragas.embeddings.base import BaseRagasEmbedding
 from ragas.llms.base import InstructorBaseRagasLLM
-from ragas.messages import AIMessage
-from ragas.messages import ToolCall as RagasCall
+from ragas.messages import AIMessage, ToolCall as RagasCall
 from ragas.metrics import collections
 
 from uaef_pipeline.integrations.embeddings import embed
