@@ -3,15 +3,18 @@
 import json
 import multiprocessing
 import os
+import socket
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
 import volume
 
 import uaef_pipeline as uaef
@@ -72,6 +75,23 @@ def command_seconds(command: list[Any], folders: Iterable[Path]) -> float:
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+@contextmanager
+def serving(command: str, folder: Path) -> Iterator[httpx.Client]:
+    """`uaef serve` or `uaef dev` on a free loopback port, once it answers."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    quiet = subprocess.DEVNULL
+    server = subprocess.Popen([UAEF, command, "--port", str(port)], cwd=folder, stdout=quiet, stderr=quiet)
+    patient = httpx.HTTPTransport(retries=8)  # With its growing pauses, about a minute.
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=patient, timeout=300) as client:
+            client.head("/")
+            yield client
+    finally:
+        server.terminate()
+        server.wait()
 
 
 def fastest_peer(records: Iterable[tuple[Any, Any]], scratch: Path) -> tuple[str, float]:

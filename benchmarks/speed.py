@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import gzip
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,8 @@ from typing import Any
 import psutil
 import scrubbing
 import volume
-from measuring import ROUNDS, UAEF, command_seconds, fastest_peer, in_new_process, peak_mb, project, timed
+from measuring import ROUNDS, UAEF, command_seconds, fastest_peer, in_new_process, peak_mb, project, serving, timed
+from reports import NEW, OLD, build_runs
 
 import uaef_pipeline as uaef
 from uaef_pipeline.project import Project
@@ -124,30 +124,15 @@ def startup(scratch: Path, given: argparse.Namespace) -> Lines:
 
 
 def large(scratch: Path, given: argparse.Namespace) -> Lines:
-    import httpx
-
-    count, folder = int(100_000 * given.scale), project(scratch / "p", processes=2)
-    dataset = volume.write_dataset(scratch / "cases.jsonl", range(count), short=True)
-    metrics = [*TOOL_METRICS, "tool_call_recall", "tool_success_rate", "run_success", "reward"]
-    metrics += ["latency_score", "token_efficiency", "throughput"]
-    for seed, slip in enumerate((0.1, 0.14)):
-        traces = volume.write_traces(scratch / f"in{seed}", range(count), short=True, slip=slip, seed=seed)
-        command = [UAEF, "run", traces, "--agent-version", f"v{seed}", "--dataset", dataset]
-        command_seconds([*command, "--metrics", ",".join(metrics)], [folder])
-    seconds = command_seconds([UAEF, "compare", "v0/cases", "v1/cases"], [folder] * 3)
+    count, folder = int(100_000 * given.scale), scratch / "p"
+    in_new_process(build_runs, folder, count)
+    seconds = command_seconds([UAEF, "compare", OLD, NEW], [folder] * 3)
     yield f"uaef compare, two runs of {count:,} traces on ten metrics: {seconds:.1f} s"
-    old, new = (uaef.get_run(f"v{seed}/cases", project_dir=folder).run_id for seed in (0, 1))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = subprocess.Popen([UAEF, "serve", "--port", str(port)], cwd=folder, stdout=subprocess.DEVNULL)
-    try:
-        time.sleep(5)
+    old, new = (uaef.get_run(one, project_dir=folder).run_id for one in (OLD, NEW))
+    with serving("serve", folder) as client:
         for page in pages(old, new):
-            reply = httpx.get(f"http://127.0.0.1:{port}{page}", timeout=60, trust_env=False).raise_for_status()
-            yield f"opening {page.replace(old, 'OLD').replace(new, 'NEW')}: {reply.elapsed.total_seconds():.2f} s"
-    finally:
-        server.terminate()
-        server.wait()
+            seconds = client.get(page).raise_for_status().elapsed.total_seconds()
+            yield f"opening {page.replace(old, 'OLD').replace(new, 'NEW')}: {seconds:.2f} s"
 
 
 def pages(old: str, new: str) -> list[str]:
