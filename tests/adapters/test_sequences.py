@@ -59,6 +59,44 @@ def test_responses_are_chained_by_their_ids():
     assert (trace.question, trace.tool_calls[0].result, trace.output) == ("Go", "ok", "Done")
 
 
+def logged(question, response, **request):
+    return {"request": {"model": "m", "input": question, **request}, "response": response}
+
+
+def says(text, response_id):
+    return {"id": response_id, "output": [{"type": "message", "role": "assistant", "content": text}]}
+
+
+@pytest.mark.parametrize("nothing", [{"error": "overloaded"}, says("", "r2")], ids=["failed", "empty"])
+def test_a_chain_that_ends_without_a_reply_does_not_take_in_the_next(nothing):
+    result = [{"type": "function_call_output", "call_id": "c", "output": "ok"}]
+    calls = [logged("Go", says("On it", "r1")), logged(result, nothing, previous_response_id="r1")]
+    traces, rejected = read(saved([*calls, logged("Stop", says("Stopped", "r3"))]))
+    assert ([[turn.input for turn in trace.turns] for trace in traces], rejected) == ([["Go"], ["Stop"]], [])
+
+
+def test_a_retry_stays_in_its_chain():
+    tries = [logged("More", reply, previous_response_id="r1") for reply in ({"error": "busy"}, says("Two", "r2"))]
+    trace = only(logged("Go", says("One", "r1")), *tries)
+    assert [(turn.input, turn.output, turn.error) for turn in trace.turns] == [
+        ("Go", "One", None),
+        ("More", "Two", None),
+    ]
+
+
+def test_a_logged_conversation_goes_on_after_an_empty_reply():
+    history = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": ""}]
+    trace = only(
+        logged("Go", says("", "r1")), logged([*history, {"role": "user", "content": "Well?"}], says("Yes", "r2"))
+    )
+    assert [(turn.input, turn.output) for turn in trace.turns] == [("Go", None), ("Well?", "Yes")]
+
+
+def test_an_executors_call_to_an_unknown_tool_failed():
+    step = [{"tool": "fly", "tool_input": {}}, "fly is not a valid tool, try one of [walk]."]
+    assert only({"input": "Go", "output": "No", "intermediate_steps": [step]}).tool_calls[0].error == step[1]
+
+
 def event(phase="orchestrationTrace", chain=("lead",), **fields):
     callers = [{"agentAliasArn": arn} for arn in chain]
     return {"trace": {"agentId": chain[-1], "sessionId": "s", "callerChain": callers, "trace": {phase: fields}}}

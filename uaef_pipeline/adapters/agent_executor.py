@@ -43,8 +43,9 @@ def _read(results: list[Json]) -> AgentTrace:
             # Only replies that asked for a tool have their usage here, so any sum would be too low.
             said.calls, said.usage, logged = [Call(None, fields["tool"], _arguments(fields, reply))], None, log
             conversation.add(said)
-            failed = True if fields["tool"] == "_Exception" else None
-            conversation.answer(conversation.waiting.pop()[1], Result(None, content_text(observation), failed))
+            text = content_text(observation)
+            failed = fields["tool"] == "_Exception" or str(text).startswith(f"{fields['tool']} is not a valid tool")
+            conversation.answer(conversation.waiting.pop()[1], Result(None, text, failed or None))
         output = result.get("output")
         if isinstance(output, str) and output.startswith(_GAVE_UP):
             turn.error = output

@@ -63,12 +63,15 @@ def _exchange(call: Json) -> _Exchange:
 
 
 def _continues(earlier: _Exchange, later: _Exchange) -> bool:
-    if later.has_session or later.previous_id:
-        return later.has_session or later.previous_id == earlier.response_id
-    if later.questions[: len(earlier.questions)] != earlier.questions:
+    if later.has_session:
+        return True
+    if later.previous_id:
+        is_retry = earlier.reply is None and later.previous_id == earlier.previous_id
+        return is_retry or later.previous_id == earlier.response_id
+    if earlier.previous_id or later.questions[: len(earlier.questions)] != earlier.questions:
         return False
-    if earlier.reply is None:  # It failed, and this is the retry.
-        return later.length == earlier.length
+    if earlier.reply is None:  # It failed or said nothing, and this is the retry or the next question.
+        return later.length >= earlier.length and later.last_reply == earlier.last_reply
     return later.length > earlier.length and later.last_reply == earlier.reply
 
 
