@@ -44,6 +44,8 @@ EXAMPLES = [
     "Ann\n«PHONE_NUMBER:9469 9966»\nSales",
     "width height\n1280 4096\n2560 8192",
     "The message id is 1714557600123.",
+    "message 02011034-f337-8993-a766-3b4e584822b0, call d485227e-3087-1101-e186-98026da87947",
+    '{"call_id": "10a13026-ea6e-5557-1372-ef2282940153"} cafe-«PHONE_NUMBER:415-555-0134»',
     "The host was updated to «IP_ADDRESS:86.121.97.248», the app updated to 2.10.0.1; see section 4.2.1.3",
     "my token is «SECRET:9f8Qw2LmZx7Rt4Yb1Nc6» /map?key=«SECRET:Zx7Rt4Yb1Nc6Vd3Kp0»&z=1 DB_PASS=«SECRET:s3cr3tpw»",
     "key: reports/2024/summary-final.pdf, cache key 9f8a7b6c5d4e3f2a1b0c, password reset, password is invalid.",

@@ -28,10 +28,11 @@ _IN_A_SIGNATURE = re.compile(r"[A-Za-z.]\s{0,2}\n\s{0,2}\Z")
 _LABEL_BEFORE = Cue(r"(?:office|home|work|desk|direct|main|[tmpf])[.:] {0,2}$", reach=10)
 _LABEL_AFTER = re.compile(r"(?i)[ (-]{1,3}(?:office|home|work|fax|mobile|cell|phone)(?![a-z])")
 _EXTENSION = r"(?: ?(?:x|ext\.?) ?[0-9]{1,6})?"
-_END = r"(?![0-9A-Za-z])(?![:/][0-9])(?![.,-][0-9])"
-# Not inside a code, a date or a row of numbers.
+_END = r"(?![0-9A-Za-z])(?![:/][0-9])(?![.,-][0-9])(?!-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-)"
+# Not inside a code, a date, a row of numbers or a UUID.
 _START = (
     r"(?<![0-9A-Za-z$#])(?<![0-9][.,:/-])(?<![A-Z0-9]-)(?<![0-9] [0-9]{2} )(?<![0-9] [0-9]{3} )(?<![0-9] [0-9]{4} )"
+    r"(?<![0-9a-f]{8}-)(?<![0-9a-f]{4}-[0-9a-f]{4}-)"
 )
 _NOT_PHONES = re.compile(
     r"(?:19|20)\d\d([-./ ])[01]?\d\1[0-3]?\d(?: .*)?|[0-3]?\d([-./ ])[0-3]?\d\2(?:19|20)\d\d(?: .*)?"  # dates
