@@ -56,6 +56,7 @@ def print_estimate(estimate: "Estimate") -> None:
         say(f"{', '.join(estimate.open_ended)} may make further calls, which depend on the replies.")
     if not estimate.within_budget:
         say("That is over the budget: the run would stop there, and the next would go on.", "yellow")
+    say("A baseline that was scored under other settings would be judged too, which is not counted here.", "dim")
     say("No judge was called, and no run was published.", "dim")
 
 

@@ -99,7 +99,7 @@ class JudgingSession:
                 reply = await self._ask_llm(system, user + correction, schema)
                 try:
                     if not isinstance(reply.content, str):
-                        raise ValueError("it is empty, refused, or cut off at judge.max_tokens")
+                        raise ValueError("it is empty, malformed, refused, or cut off at judge.max_tokens")
                     parse(reply.content)
                     return reply
                 except ValueError as error:
