@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, strategies as st
 
 from tests.support.traces import call, conversation, exchange
@@ -32,6 +33,19 @@ def test_outlines_get_the_scores_of_whole_traces_and_cases(made, expected, in_on
         assert metric.of(outlined) == metric.of(whole)
         assert metric.of(outlined).status != "error"
         assert outlined.expectation(metric.expects) == whole.expectation(metric.expects)
+
+
+@pytest.mark.parametrize(
+    ("second", "case_id"),
+    [({}, "first"), ({"answer": "No"}, None), ({"answer": "Yes!"}, None), ({"context": "A policy"}, None)],
+)
+def test_cases_that_ask_the_same_are_interchangeable_only_if_all_their_cells_are_equal(second, case_id):
+    row = {"question": "Refund me.", "answer": "Yes", "tools": ["refund"]}
+    table = case_table(read_dataset([{"id": "first", **row}, {"id": "second", **row, **second}]))
+    trace = read_chat(conversation(exchange("Refund me.")))
+    for parse in (Case.model_validate_json, read_case_outline):
+        case = case_index(table, parse).sample(trace).case
+        assert (case and case.case_id) == case_id
 
 
 def test_an_outline_holds_none_of_the_text():

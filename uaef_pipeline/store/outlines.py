@@ -22,10 +22,16 @@ class _ExpectedCall(_Outline):
 
 
 class _CaseTurn(_Outline):
+    """It has every field, since cases that ask the same stand in for each other only if all their rows are equal."""
+
     input: str | None = None
-    input_digest: str | None = None
-    turn_id: str | None = None
+    expected_output: str | None = None
+    context: list[str] | None = None
     expected_tool_calls: list[_ExpectedCall] | None = None
+    turn_id: str | None = None
+    input_digest: str | None = None
+    reference_words: str | None = None
+    context_digest: str | None = None
 
 
 class _Case(_Outline):
