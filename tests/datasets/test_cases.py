@@ -223,3 +223,9 @@ def test_ids_that_pandas_saved_as_floats_are_whole_numbers_again(tmp_path, saved
 def test_a_trace_finds_its_case_however_the_number_was_saved(case_id):
     (result,) = batch_evaluate([chat("Reworded", case_id=case_id)], [{"id": "1.0", "question": "a"}])
     assert result.case_id == "1"
+
+
+def test_a_librarys_own_kinds_of_number_stay_numbers():
+    arguments = {"id": type("Int64", (int,), {})(8), "amount": type("ScalarFloat", (float,), {})(2.5)}
+    (case,) = read_dataset([{"question": "Refund me.", "tools": [{"name": "refund", "arguments": arguments}]}])
+    assert case.turns[0].expected_tool_calls[0].arguments == {"id": 8, "amount": 2.5}

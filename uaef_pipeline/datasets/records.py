@@ -146,6 +146,8 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, set | frozenset):
         return sorted(value)
+    if isinstance(value, int | float):  # Subclasses, as YAML and database libraries give.
+        return int(value) if isinstance(value, int) else float(value)
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
