@@ -1,6 +1,7 @@
 import genai_prices
 from hypothesis import given, strategies as st
 
+from uaef_pipeline.metrics.performance import cost_efficiency
 from uaef_pipeline.metrics.prices import _PRICED_AT, cost_of
 from uaef_pipeline.model.trace import Usage
 
@@ -15,3 +16,7 @@ def test_rates_give_the_price_lists_own_cost(model, taken, given, cached):
     listed = genai_prices.calc_price(counted, name, provider_id=provider or None, genai_request_timestamp=_PRICED_AT)
     usage = Usage(model=model, input_tokens=taken, output_tokens=given, cached_input_tokens=cached)
     assert cost_of(usage) == float(listed.total_price)
+
+
+def test_scores_under_another_price_list_have_another_version():
+    assert cost_efficiency.spec.version.endswith(f"+{genai_prices.__version__}")

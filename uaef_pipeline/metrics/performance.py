@@ -1,6 +1,7 @@
 """Time, tokens and money, a turn at a time. Where only the conversation's total is known, its turns share it."""
 
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Annotated
 
 from pydantic import Field
@@ -31,7 +32,7 @@ def token_efficiency(turn: Turn, trace: AgentTrace, *, budget_tokens: Budget = 1
     return Score.against_budget(tokens, budget_tokens, unit="tokens")
 
 
-@metric(dimension="performance")
+@metric(dimension="performance", version=f"2+{version('genai-prices')}")  # Another price list gives other scores.
 def cost_efficiency(turn: Turn, trace: AgentTrace, *, budget_usd: Budget = 0.01) -> Score:
     """1 within the budget, then falling in proportion. The cost is the trace's own, else the model's list price."""
     cost = _used(turn, trace, lambda usage: cost_of(usage, trace.model))
