@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.dagster import land_day
+from tests.support.judges import QUOTE, judges, verdict  # noqa: F401
 from tests.support.loopback import Response, serving
 from tests.support.traces import chat, rewarded
 from uaef_pipeline.assets import comparison_sensor
@@ -75,6 +76,19 @@ def test_a_baseline_under_other_settings_is_reevaluated_first_without_an_alert(
     assert (len(workspace.json("list")), len(webhook.requests)) == (3, 1)
     monkeypatch.setattr(comparison_sensor, "_GRACE", timedelta(0))
     assert compare_what_is_due(dagster) == []
+
+
+def test_a_baseline_scored_during_a_judges_outage_is_mended_before_it_gates(workspace, judges):  # noqa: F811
+    def traces(word):
+        return [chat(f"Task {n}?", f"{word}: {QUOTE}.") for n in range(10)]
+
+    workspace.settings(judge=judges.judge_settings, metrics=["answer_relevance", "run_success"])
+    judges.judge = lambda _: "Out of order."
+    assert workspace.publish("v1", traces("Right")).metrics["answer_relevance"].errors == 10
+    judges.judge = lambda request: verdict(1 if "Wrong" in request else 5)
+    path = workspace.traces("new.jsonl", traces("Wrong"))
+    relevance = workspace.json("run", path, "--agent-version", "v2", "--gate", code=1)["comparison"]["metrics"]
+    assert (relevance["answer_relevance"]["baseline"], relevance["answer_relevance"]["candidate"]) == (1, 0)
 
 
 def test_a_commands_own_choice_of_metrics_leaves_the_baseline_alone(workspace):

@@ -112,11 +112,14 @@ def catch_up_request(project: Project, baseline: Run, candidate: Run) -> RunRequ
     """The baseline's re-evaluation, if today's settings would make it more comparable with the candidate."""
     wanted = Scoring.of(candidate)
     obstacles = set(Scoring.of(baseline).differences(wanted))
-    if not obstacles or baseline.traces_key == candidate.traces_key:
+    shared = baseline.metrics.keys() & candidate.metrics.keys()
+    had_outage = any(baseline.metrics[name].errors > candidate.metrics[name].errors for name in shared)
+    if not (obstacles or had_outage) or baseline.traces_key == candidate.traces_key:
         return None
     request = reevaluation_request(project, baseline)
     left = set(Scoring.today(project, baseline, request).differences(wanted))
-    return request if left < obstacles and not was_deleted(project, baseline, request) else None
+    helps = left <= obstacles if had_outage else left < obstacles
+    return request if helps and not was_deleted(project, baseline, request) else None
 
 
 def history(project: Project) -> list[Run]:
