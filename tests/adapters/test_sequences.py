@@ -92,6 +92,29 @@ def test_a_logged_conversation_goes_on_after_an_empty_reply():
     assert [(turn.input, turn.output) for turn in trace.turns] == [("Go", None), ("Well?", "Yes")]
 
 
+WATERING = [
+    {"role": "user", "content": "Go"},
+    {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "water", "arguments": "{}"}}]},
+    {"role": "tool", "tool_call_id": "c", "content": "ok"},
+    {"role": "assistant", "content": "Done"},
+]
+
+
+def completion(sent, reply):
+    return {"request": {"messages": WATERING[:sent]}, "response": {"choices": [{"message": WATERING[reply]}]}}
+
+
+def test_calls_logged_after_their_reply_was_appended_count_it_once():
+    trace = only(completion(2, 1), completion(4, 3))
+    assert [step.kind for step in trace.turns[0].steps] == ["tool_call", "message"]
+
+
+def test_a_request_whose_list_kept_growing_is_rejected():
+    traces, [(line, reason)] = read(saved([completion(4, 1), completion(4, 3)]))
+    assert ([len(trace.tool_calls) for trace in traces], line) == ([1], 1)
+    assert reason.startswith("a request holds messages from after its reply")
+
+
 def test_an_executors_call_to_an_unknown_tool_failed():
     step = [{"tool": "fly", "tool_input": {}}, "fly is not a valid tool, try one of [walk]."]
     assert only({"input": "Go", "output": "No", "intermediate_steps": [step]}).tool_calls[0].error == step[1]

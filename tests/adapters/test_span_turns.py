@@ -103,3 +103,8 @@ def test_a_call_is_named_after_its_tool_and_not_its_span():
     dispatch = tool_span(3, 1, "refund", {"order": 8}) | {"name": "dispatch"}
     trace = only(agent_span(1, None, "a"), model_span(2, 1, "Refund 8.", "Done."), dispatch)
     assert [call.name for call in trace.tool_calls] == ["refund"]
+
+
+def test_pydantic_ais_structured_output_is_the_answer():
+    asked = model_span(2, 1, "Which bed?", [("final_result", {"bed": 4})])
+    assert only(agent_span(1, None, "gardener", final_result='{"bed":4}'), asked).output == '{"bed":4}'

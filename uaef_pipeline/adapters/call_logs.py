@@ -1,5 +1,6 @@
 """Logs of model calls, each a request and its response: Chat Completions, Responses, Anthropic or Converse."""
 
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -54,12 +55,19 @@ def _mark(messages: list[Said]) -> object:
     return last and (last.calls[-1].id if last.calls else last.text.strip())
 
 
+def _as_sent(prompt: list[Said], reply: list[Said]) -> list[Said]:
+    """A call that is logged after its reply was appended to the messages holds that reply twice."""
+    ending = list(takewhile(lambda said: said.role == "assistant", reversed(prompt)))[::-1]
+    return prompt[: -len(ending)] if reply and ending and _mark(ending) == _mark(reply) else prompt
+
+
 def _exchange(call: Json) -> _Exchange:
     request, response = _request(call), _response(call)
-    prompt = prompt_in(request)
+    reply = reply_in(response)
+    prompt = _as_sent(prompt_in(request), reply)
     questions = [said.text for said in prompt if said.role == "user"]
     ids = response.get("id"), request.get("previous_response_id")
-    return _Exchange(questions, len(prompt), _mark(prompt), _mark(reply_in(response)), *ids, bool(session_in(call)))
+    return _Exchange(questions, len(prompt), _mark(prompt), _mark(reply), *ids, bool(session_in(call)))
 
 
 def _continues(earlier: _Exchange, later: _Exchange) -> bool:
@@ -79,12 +87,14 @@ def _read(calls: list[Json]) -> AgentTrace:
     conversation, answered = Conversation(), True
     for number, call in enumerate(calls):
         request, response = _request(call), _response(call)
-        prompt = prompt_in(request)
+        reply = reply_in(response)
+        prompt = _as_sent(prompt_in(request), reply)
         replied = [position for position, said in enumerate(prompt) if said.role == "assistant"]
+        if len(prompt) - 1 in replied and _mark(reply) in filter(None, (_mark([said]) for said in prompt)):
+            raise BadRecord("a request holds messages from after its reply; log a copy of the list at each call")
         if answered:
             for said in prompt[replied[-1] + 1 :] if number and replied else prompt:
                 conversation.add(said)
-        reply = reply_in(response)
         for position, said in enumerate(reply):
             conversation.add(replace(said, usage=None, is_item=position > 0))
         turn, answered = conversation.turn, bool(reply)

@@ -151,7 +151,8 @@ class Span:
 
     @property
     def answer(self) -> str | None:
-        return answer_in(self.response) or answer_in(self.attributes.get(REPLY))
+        typed = as_text(first(self.attributes, "final_result"))  # pydantic-ai's structured output
+        return answer_in(self.response) or answer_in(self.attributes.get(REPLY)) or typed
 
     @property
     def system_prompt(self) -> str | None:
