@@ -208,3 +208,38 @@ def test_listed_calls_find_their_turn_by_time_or_are_rejected():
 def test_traces_kept_apart_by_agent_are_refused_and_not_taken_for_turns():
     _, rejected = read(saved([{"agent_traces": {"a": chat("Go"), "b": chat("On")}}]))
     assert rejected == [(1, "UAEF's MultiAgentTrace is not read; give the framework's own trace")]
+
+
+PRINTED_CALL = "ChatCompletionMessageFunctionToolCall(id='1', function=Function(arguments='{\"n\": 3}', name='water'))"
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        said("assistant", ["ToolUseBlock(id='1', caller=None, input={'n': 3}, name='water', type='tool_use')"]),
+        said("assistant", None, tool_calls=[PRINTED_CALL]),
+        f"ChatCompletionMessage(content=None, role='assistant', tool_calls=[{PRINTED_CALL}])",
+    ],
+)
+def test_client_objects_that_were_saved_as_text_are_read(asking):
+    answer = said("assistant", ["ParsedTextBlock[NoneType](citations=None, text='Done.', type='text')"])
+    trace = only({"messages": [said("user", ["Go", "Bed(n='3')"]), asking, answer]})
+    assert [(one.name, one.arguments) for one in trace.tool_calls] == [("water", {"n": 3})]
+    assert (trace.question, trace.output) == ("Go\nBed(n='3')", "Done.")
+
+
+def test_a_printed_block_that_cannot_be_read_is_not_taken_for_the_answer():
+    record = {"messages": [said("user", "Go"), said("assistant", ["TextBlock(text=<object at 0x1>)"])]}
+    [(_, reason)] = read(saved([chat("Hi"), record]))[1]
+    assert "model_dump()" in reason
+
+
+def test_a_reply_that_is_also_among_the_messages_counts_once():
+    messages = [said("user", "Go"), asks("water"), said("tool", "ok", tool_call_id="1")]
+    trace = only({"input": {"messages": messages[:1]}, "output": {"messages": messages}})
+    assert [one.name for one in trace.tool_calls] == ["water"]
+
+
+def test_pydantic_ais_refusal_of_an_unknown_tool_is_a_failure():
+    refusal = said("tool", "Unknown tool name: 'fly'. Available tools: 'walk'", tool_call_id="1")
+    assert only({"messages": [said("user", "Go"), asks("fly"), refusal]}).tool_calls[0].error == refusal["content"]

@@ -124,6 +124,12 @@ def test_an_unusable_schema_is_no_fault_of_the_call(schema):
     assert compliance([ToolCall(name="get")], [DeclaredTool(name="get", input_schema=schema)]).score == 1
 
 
+@pytest.mark.parametrize(("finished", "rate"), [([], None), ([ToolCall(name="a", error="no")], 0)])
+def test_a_call_that_a_crash_cut_off_is_no_success(finished, rate):
+    trace = AgentTrace(turns=[Turn(input="Go.", steps=[*finished, ToolCall(name="b")])], error="timed out")
+    assert evaluate(trace, metrics="tool_success_rate").scores["tool_success_rate"].score == rate
+
+
 def test_success_rate_counts_failed_calls():
     steps = [ToolCall(name="a"), ToolCall(name="b", error="timed out"), ToolCall(name="c"), ToolCall(name="d")]
     score = evaluate(AgentTrace(turns=[Turn(input="Go.", steps=steps)])).scores["tool_success_rate"]

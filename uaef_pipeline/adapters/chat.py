@@ -38,21 +38,22 @@ def read_chat(record: Json | list[Any], adapter: str = "chat") -> AgentTrace:
     else:
         conversation.read(messages)
     if not _REPLY_KEYS.isdisjoint(record):
-        _add_stated_reply(conversation, record)
+        _add_stated_reply(conversation, record, messages)
     if "tool_calls" in record and "trace_id" in record:  # UAEF's names; its latency is in seconds.
         seconds = _measure(record, "latency")
         record = {"latency_ms": seconds and seconds * 1000, "cost_usd": record.get("cost")} | record
     return conversation.trace(adapter, **stated_fields(record))
 
 
-def _add_stated_reply(conversation: Conversation, record: Json) -> None:
+def _add_stated_reply(conversation: Conversation, record: Json, messages: list[Any]) -> None:
     """Logs often keep the messages that were sent, and the reply beside them."""
     if not conversation.turns or (conversation.turn.steps and conversation.turn.steps[-1].kind == "message"):
         return
     stated = first(record, *_REPLY_KEYS)
     replies = [Said("assistant", stated)] if isinstance(stated, str) else reply_in(stated)
+    held = reply_in(messages)
     for said in replies or reply_in({"choices": record.get("choices")}):
-        if said.text.strip() != conversation.turn.output:
+        if said not in held and said.text.strip() != conversation.turn.output:
             conversation.add(said)
 
 

@@ -11,7 +11,7 @@ from uaef_pipeline.adapters.values import BadRecord, as_list
 from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Message, Reasoning, ToolCall, Turn
 
 # Where a format has no flag for a failed tool, these openings of its result count as one.
-_FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool")
+_FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool", "Unknown tool name: ")
 _PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "name"}
 # These check their fields as the constructors do, without the Python that is two fifths of a constructor's time.
 _new_turn, _new_message, _new_call = (TypeAdapter(one).validator.validate_python for one in (Turn, Message, ToolCall))

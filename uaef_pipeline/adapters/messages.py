@@ -1,5 +1,6 @@
 """The one message reader: OpenAI, Anthropic, Converse, LangChain, Gemini and GenAI messages in one shape."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,6 +42,8 @@ _MEDIA = ("image", "audio", "video", "document", "file")
 _CONTENT_KEYS = dict.fromkeys(("parts", "contents", "blocks", "text", "refusal")).keys()
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
 _FAILURE_FLAGS = frozenset({"status", "is_error", "isError", "error"})
+_PRINTED = re.compile(r"(\w+Block|\w*ChatCompletion\w+|\w*Response\w+)(?:\[[^(]*\])?(\(\w+=.*\))", re.DOTALL)
+_NOT_AN_OBJECT = "a message is not an object; save a library's objects with `model_dump()`, or LangChain's `dumpd()`"
 # Most replies have none of these, and are spared the search for what they may hold.
 _PLAIN_REPLY_KEYS = {"role", "content", "id", "tool_calls", "function_call", "refusal", "annotations", "audio"}
 
@@ -128,7 +131,9 @@ def read_message(raw: Any) -> Said:
     return said
 
 
-def read_call(raw: Json) -> Call:
+def read_call(raw: Any) -> Call:
+    if isinstance(raw, str):
+        raw = _unprinted(raw)
     spec = raw.get("function") or raw.get("custom") or raw
     name = spec.get("name") or first(spec, "toolName", "tool_name")
     if not name and str(raw.get("type")).endswith("_search_call"):
@@ -190,7 +195,17 @@ def _read_shorthand(raw: Any) -> Said:
     """LangChain takes `("user", "Hello")` for a message."""
     if isinstance(raw, list | tuple) and len(raw) == 2 and isinstance(raw[0], str):
         return read_message({"role": raw[0], "content": raw[1]})
-    raise BadRecord("a message is not an object")
+    if isinstance(message := _unprinted(raw), dict):
+        return read_message(message)
+    raise BadRecord(_NOT_AN_OBJECT)
+
+
+def _unprinted(value: Any) -> Any:
+    """`json.dumps(..., default=str)` writes the OpenAI and Anthropic clients' objects as their `repr`."""
+    printed = _PRINTED.fullmatch(value) if isinstance(value, str) else None
+    if printed and not isinstance(value := decoded(printed[1] + printed[2]), dict):
+        raise BadRecord(_NOT_AN_OBJECT)
+    return value
 
 
 def _tool_message(raw: Json, content: Any) -> Said:
@@ -236,7 +251,7 @@ def _add_details(said: Said, raw: Json) -> None:
 
 def _add_blocks(said: Said, blocks: list[Any]) -> None:
     texts, thoughts, calls, results = [], [], [], []
-    for block in blocks:
+    for block in map(_unprinted, blocks):
         if not isinstance(block, dict):
             texts.append(as_text(block))
             continue

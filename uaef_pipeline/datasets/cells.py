@@ -27,7 +27,8 @@ _ARGUMENT_KEYS = tuple(
 _SURELY_SHALLOW = 64
 _read_json = json.JSONDecoder(strict=False, parse_constant=lambda _: None).decode  # pandas writes None as NaN.
 _SEPARATOR = re.compile(r"[,;|\n，、]")
-_NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”]|->|→""")
+# A name may have spaces, as in "Web Search", but beside underscores they part several names or add a remark.
+_NOT_IN_A_NAME = re.compile(r"""[(){}\[\]="“”`>→]|^(?:\d+\.|[-*•])\s|_[^_ ]* | [^_ ]*_""")
 _ERROR_VALUES = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"}
 
 
@@ -63,7 +64,7 @@ def expected_calls(cell: str) -> list[ExpectedCall] | None:
         return calls
     if cell.lower() in ("n/a", "na", "null", "nan", "-", "–", "—"):
         return None
-    if cell.lower() == "none":
+    if cell.lower() in ("none", "no", "no tool", "no tools"):
         return []
     if cell[0] in "[{":
         stated = _structure(cell, _CALLS_FIX)

@@ -100,12 +100,16 @@ def mcp_compliance(turn: Turn, trace: AgentTrace, *, ignore_tools: Sequence[str]
     return Score(valid / len(made), _listed([f"{valid} of {len(made)} calls are valid", *faults], "; "))
 
 
-@metric(dimension="tool_calling")
-def tool_success_rate(turn: Turn, *, ignore_tools: Sequence[str] = ()) -> Score:
-    """The share of calls that did not fail."""
+@metric(dimension="tool_calling", version=2)
+def tool_success_rate(turn: Turn, trace: AgentTrace, *, ignore_tools: Sequence[str] = ()) -> Score:
+    """The share of calls that did not fail. A call that a crash left without a result is not counted."""
     made = _made(turn, ignore_tools)
     if not made:
         return Score.skipped(_NO_CALLS)
+    if turn.error or (trace.error and turn is trace.turns[-1]):
+        made = [call for call in made if call.result is not None or call.error]
+        if not made:
+            return Score.skipped("the agent failed before any call had a result")
     failed = [call.name for call in made if call.error]
     succeeded = len(made) - len(failed)
     return Score(succeeded / len(made), f"{succeeded} of {len(made)} calls succeeded{_named('failed', failed)}")
