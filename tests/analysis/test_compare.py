@@ -144,10 +144,20 @@ def test_several_candidates_give_the_worst_outcome(workspace):
     assert compare_runs(*runs, threshold=10).outcome == "pass"
 
 
-def test_a_misspelt_gate_metric_is_refused(workspace):
-    workspace.settings(compare={"gate_metrics": ["rewrd"]})
+@pytest.mark.parametrize("compare", [{"gate_metrics": ["rewrd", "run_success"]}, {"thresholds": {"rewrd": 0}}])
+def test_a_misspelt_name_for_the_gate_stops_comparisons_and_runs(workspace, compare):
+    run = workspace.publish("v1", rewarded([1]))
+    workspace.settings(compare=compare)
     with pytest.raises(UserError, match="Did you mean reward"):
-        compared(workspace, rewarded([1]), rewarded([0]))
+        compare_runs(run, run)
+    with pytest.raises(UserError, match="Did you mean reward"):
+        workspace.publish("v2", rewarded([0]))
+
+
+def test_traces_may_lack_a_gating_score_that_others_record(workspace):
+    workspace.settings(compare={"gate_metrics": ["reward"]})
+    comparison = compared(workspace, cases(2, scores={"reward": 1}), cases(2))
+    assert (comparison.outcome, comparison.metrics["reward"].verdict) == ("inconclusive", "not_comparable")
 
 
 def test_severity_bands_can_be_set(workspace):

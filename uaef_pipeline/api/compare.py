@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from uaef_pipeline.analysis.assessment import check_names
 from uaef_pipeline.analysis.gate import describe_floor, floors_outcome, missed_user_floors, worst_outcome
-from uaef_pipeline.metrics.catalog import available_metrics
 from uaef_pipeline.model.comparison import Comparison, Comparisons, Outcome
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.run import Run, RunReference, RunSummary
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.compare import baseline_ids, baselines_for, compare_pair
+from uaef_pipeline.stages.compare import baseline_ids, baselines_for, check_gate_names, compare_pair
 
 _NOTHING_TO_GATE = (
     "--gate has nothing to decide by: the experiment {experiment} has no other run as its baseline, and uaef.yaml sets "
@@ -37,23 +35,10 @@ def compare_runs(
         if not own:
             raise UserError(f"{first.label} has no other run as its baseline. Name a second run to compare with it.")
         first, pooled, rest = own[0], own[1:], [first]
-    _check_setting_names(project, [first, *rest])
+    check_gate_names(project)
     comparisons = [compare_pair(project, first, candidate, pooled) for candidate in rest]
     outcome = worst_outcome(comparison.outcome for comparison in comparisons)
     return Comparisons(baseline=first.run_id, outcome=outcome, comparisons=comparisons)
-
-
-def _check_setting_names(project: Project, runs: list[Run]) -> None:
-    settings = project.settings
-    named = {
-        "thresholds": settings.thresholds,
-        "compare.thresholds": settings.compare.thresholds,
-        "compare.gate_metrics": settings.compare.gate_metrics or [],
-    }
-    if any(named.values()):
-        known = [*available_metrics(project), *(name for run in runs for name in (*run.metrics, *run.dimensions))]
-        for place, names in named.items():
-            check_names(place, names, known)
 
 
 def require_gate(experiment: str, baseline: RunReference | None, *, project_dir: str | Path | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from uaef_pipeline.analysis.assessment import check_names
 from uaef_pipeline.model.comparison import Comparison
 from uaef_pipeline.model.run import Run, RunSummary
 from uaef_pipeline.project import Project
@@ -31,6 +32,24 @@ def baseline_ids(project: Project, run: RunSummary, runs: list[RunSummary] | Non
 
 def baselines_for(project: Project, run: RunSummary) -> list[Run]:
     return [project.store.runs.get(run_id) for run_id in baseline_ids(project, run)]
+
+
+def check_gate_names(project: Project, recorded: Sequence[str] = ()) -> None:
+    """The settings serve every experiment, so a name may also be that of a score which only other runs have."""
+    settings = project.settings
+    named = {
+        "thresholds": settings.thresholds,
+        "compare.thresholds": settings.compare.thresholds,
+        "compare.gate_metrics": settings.compare.gate_metrics or [],
+    }
+    if any(named.values()):
+        from uaef_pipeline.metrics.catalog import available_metrics
+
+        dimensions = {name: one.spec.dimension for name, one in available_metrics(project, recorded).items()}
+        for run in project.store.runs.summaries():
+            dimensions |= {name: one.dimension for name, one in run.metrics.items()}
+        for place, names in named.items():
+            check_names(place, names, [*dimensions, *dimensions.values()])
 
 
 def compare_pair(project: Project, baseline: Run, candidate: Run, pooled: Sequence[Run] = ()) -> Comparison:

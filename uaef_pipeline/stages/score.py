@@ -11,6 +11,7 @@ from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import scores_digest
 from uaef_pipeline.model.run import CaseSet, TraceSet
 from uaef_pipeline.project import Project
+from uaef_pipeline.stages.compare import check_gate_names
 from uaef_pipeline.stages.gather import count_cases, gather_scores
 from uaef_pipeline.stages.judge_shards import judge_shards
 from uaef_pipeline.stages.manifests import CasesManifest, ScoresManifest, TracesManifest
@@ -27,7 +28,7 @@ def score_traces(project: Project, scrubbed: TracesManifest, dataset: CasesManif
     project, _ = load_plan(project, scrubbed.plan)
     traces, cases = scrubbed.traces, dataset.cases
     chosen = choose_metrics(project, traces.recorded_scores)
-    _check_floors_and_weights(project, traces)
+    _check_setting_names(project, traces)
 
     work = stored_scores(project, traces, cases, chosen)
     functions, judged = split_metrics(chosen)
@@ -66,13 +67,11 @@ def stored_scores(
     ]
 
 
-def _check_floors_and_weights(project: Project, traces: TraceSet) -> None:
-    settings = project.settings
-    if settings.thresholds or settings.weights:
-        available = available_metrics(project, traces.recorded_scores)
-        dimensions = [one.spec.dimension for one in available.values()]
-        check_names("thresholds", settings.thresholds, [*available, *dimensions])
-        check_names("weights", settings.weights, dimensions)
+def _check_setting_names(project: Project, traces: TraceSet) -> None:
+    check_gate_names(project, traces.recorded_scores)
+    if weights := project.settings.weights:
+        available = available_metrics(project, traces.recorded_scores).values()
+        check_names("weights", weights, [one.spec.dimension for one in available])
 
 
 def _score_functions(
