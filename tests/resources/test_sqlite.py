@@ -45,7 +45,8 @@ def test_few_databases_stay_open_and_none_after_closing(workspace):
     assert open_databases() == []
 
 
-def test_a_database_outside_dagsters_home_keeps_its_syncing(workspace):
+def test_a_users_own_database_keeps_its_syncing_even_in_dagsters_home(workspace, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", str(workspace.root))
     with open_instance(workspace.project), closing(sqlite3.connect("own.db")) as plain:
         engine = sqlalchemy.create_engine("sqlite:///own.db", poolclass=sqlalchemy.NullPool)
         with engine.connect() as own:

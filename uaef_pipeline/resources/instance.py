@@ -84,12 +84,12 @@ def open_instance(project: Project) -> Iterator[dg.DagsterInstance]:
 def _reference(home: Path) -> InstanceRef:
     """Storage that `dagster.yaml` chooses is left alone."""
     stated = InstanceRef.from_dir(str(home), overrides=_NO_CALLS_HOME)
-    if stated.storage_data != InstanceRef.config_defaults(str(home))["storage"]:
+    if stated.event_storage_data is None or stated.storage_data != InstanceRef.config_defaults(str(home))["storage"]:
         return stated
-    sync_rarely(home)
-    place = {"base_dir": str(home / "history" / "runs")}
-    event_log = {"module": EventLog.__module__, "class": EventLog.__name__, "config": place}
-    return InstanceRef.from_dir(str(home), overrides={**_NO_CALLS_HOME, "event_log_storage": event_log})
+    sync_rarely(home / "history")
+    sync_rarely(home / "schedules")
+    event_log = stated.event_storage_data._replace(module_name=EventLog.__module__, class_name=EventLog.__name__)
+    return stated._replace(storage_data=None, event_storage_data=event_log)
 
 
 def allow_reexecution(instance: dg.DagsterInstance, dagster_run_id: str) -> None:
