@@ -12,12 +12,11 @@ from uaef_pipeline.metrics.cases import CaseIndex
 from uaef_pipeline.metrics.catalog import choose_metrics, split_metrics
 from uaef_pipeline.metrics.comparable import comparable_question
 from uaef_pipeline.metrics.custom import Custom, handing_over, name_of
-from uaef_pipeline.metrics.definition import FunctionMetric, JudgedMetric
+from uaef_pipeline.metrics.definition import FunctionMetric
 from uaef_pipeline.metrics.rubric import read_rubric
 from uaef_pipeline.metrics.sample import Sample
 from uaef_pipeline.model.case import derived_case_id
 from uaef_pipeline.model.errors import UserError
-from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.project import Project
 
@@ -61,8 +60,11 @@ def evaluate(
             project_dir=project_dir,
         )[0]
     functions, judged = split_metrics(chosen)
-    scores = _judged_scores(project, judged, sample) if judged else {}
-    scores |= {one.spec.name: one(canonical, sample.case) for one in functions}
+    scores = {one.spec.name: one.of(sample) for one in functions}
+    if judged:
+        from uaef_pipeline.judges.scoring import judge_once
+
+        scores |= judge_once(project, judged, canonical, sample.case)
     specs = {one.spec.name: one.spec for one in chosen}
     in_order = {name: scores[name] for name in specs}
     return EvaluationResult(canonical.trace_id, sample.case_id, in_order, specs, project.settings, canonical.trial)
@@ -71,12 +73,6 @@ def evaluate(
 def _with_own_case(sample: Sample) -> AgentTrace:
     case_id = sample.trace.case_id or derived_case_id(comparable_question(sample.trace.question or ""))
     return sample.trace.model_copy(update={"case": sample.case and sample.case.model_copy(update={"case_id": case_id})})
-
-
-def _judged_scores(project: Project, metrics: list[JudgedMetric], sample: Sample) -> dict[str, Score]:
-    from uaef_pipeline.judges.scoring import judge_once
-
-    return judge_once(project, metrics, sample.trace, sample.case)
 
 
 @contextmanager
