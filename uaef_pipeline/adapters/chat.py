@@ -127,7 +127,7 @@ def _conversation_key(message: Json) -> str:
 
 def _read_messages(messages: list[Json]) -> AgentTrace:
     labels = {"case_id": messages[0].get("case_id"), "trial": messages[0].get("trial")}
-    adapter = "chat" if "role" in messages[0] else "langgraph"
+    adapter = "chat" if first(messages[0], "role", "parts") else "langgraph"
     return read_chat({"messages": messages, "session_id": session_in(messages[0]), **labels}, adapter)
 
 

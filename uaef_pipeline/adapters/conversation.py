@@ -7,18 +7,19 @@ from pydantic import TypeAdapter
 
 from uaef_pipeline.adapters.handoffs import TRANSFER, announced_agent, with_handoffs
 from uaef_pipeline.adapters.messages import Result, Said, read_call, read_message
+from uaef_pipeline.adapters.pydantic_ai import chat_messages, is_pydantic_message
 from uaef_pipeline.adapters.values import BadRecord, as_list
 from uaef_pipeline.model.trace import AgentTrace, DeclaredTool, Message, Reasoning, ToolCall, Turn
 
 # Where a format has no flag for a failed tool, these openings of its result count as one.
-_FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool", "Unknown tool name: ")
+FAILURE_OPENINGS = ("Error:", "An error occurred while running the tool", "Unknown tool name: ")
 _PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", "name"}
 # These check their fields as the constructors do, without the Python that is two fifths of a constructor's time.
 _new_turn, _new_message, _new_call = (TypeAdapter(one).validator.validate_python for one in (Turn, Message, ToolCall))
 
 
 class Conversation:
-    def __init__(self, failure_openings: tuple[str, ...] = _FAILURE_OPENINGS) -> None:
+    def __init__(self, failure_openings: tuple[str, ...] = FAILURE_OPENINGS) -> None:
         self.turns: list[Turn] = []
         self.system_prompt: str | None = None
         self.agent: str | None = None
@@ -60,6 +61,9 @@ class Conversation:
                 if role == "tool" and type(text) is str:
                     self._add_result(Result(message.get("tool_call_id"), text, None, message.get("name")))
                     continue
+            elif type(message) is dict and "kind" in message and is_pydantic_message(message):
+                self.read(chat_messages(message))
+                continue
             self.add(read_message(message))
 
     def add(self, said: Said) -> None:

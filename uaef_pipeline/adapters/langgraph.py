@@ -14,6 +14,7 @@ from uaef_pipeline.model.trace import AgentTrace
 
 _MODES = ("updates", "values", "messages", "custom", "debug", "tasks", "checkpoints")
 _Heard = tuple[str, Said]
+_IN_TOOL = "tools:"
 
 
 def _state(record: Json | list[Any]) -> Json:
@@ -87,11 +88,18 @@ def _is_label(value: Any) -> bool:
     return value in _MODES or (isinstance(value, list) and all(isinstance(step, str) for step in value))
 
 
+def _is_in_tool(chunk: Any) -> bool:
+    """With `subgraphs=True`, an agent that is called as a tool streams under the namespace of that tool."""
+    namespace = chunk[0] if isinstance(chunk, list) else chunk.get("ns")
+    return isinstance(namespace, list) and any(str(step).startswith(_IN_TOOL) for step in namespace)
+
+
 def _batches(chunk: Any) -> Iterator[tuple[str, list[Any]]]:
     for node, update in (_updates(chunk) or {}).items():
         for one in as_list(update):
             if messages := as_list(at(one, "messages")):
-                yield node, [message for message in messages if at(message, "type") != "remove"]
+                kept = [message for message in messages if at(message, "type") != "remove"]
+                yield _IN_TOOL if _is_in_tool(chunk) else node, kept
 
 
 def _is_chunk(record: Any) -> bool:
@@ -128,7 +136,7 @@ def _runs(chunks: list[Any]) -> list[list[int]]:
     for position, chunk in enumerate(chunks):
         said = [read_message(message) for _, messages in _batches(chunk) for message in messages]
         ids = {one.id for one in said}
-        if _is_whole(said) and seen and seen.isdisjoint(ids - {None}):
+        if _is_whole(said) and not _is_in_tool(chunk) and seen and seen.isdisjoint(ids - {None}):
             runs.append([])
             seen = set()
         seen |= ids
@@ -141,9 +149,16 @@ def _read_stream(chunks: list[Any]) -> AgentTrace:
     if not heard:
         raise BadRecord("it is in no known trace format")
     conversation = Conversation()
-    has_questions = any(said.role == "user" for _, said in heard)
+    has_questions = any(said.role == "user" and node != _IN_TOOL for node, said in heard)
     answered_by = None
     for node, said in heard:
+        if node == _IN_TOOL:
+            steps = conversation.turn.steps
+            before = len(steps)
+            if said.role in ("assistant", "tool"):
+                conversation.add(said)
+            conversation.delegated.update(map(id, steps[before:]))
+            continue
         # A stream of updates lacks the user's messages. An agent that speaks again after its answer was asked again.
         returns = any(call.name.startswith("transfer_back") for call in said.calls)
         if not has_questions and said.role == "assistant" and answered_by == (node, said.agent) and not returns:

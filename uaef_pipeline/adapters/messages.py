@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from pydantic_core import from_json, to_json
 
+from uaef_pipeline.adapters.pydantic_ai import is_pydantic_message
 from uaef_pipeline.adapters.usage import read_usage
 from uaef_pipeline.adapters.values import (
     MAX_DEPTH,
@@ -22,6 +23,8 @@ from uaef_pipeline.adapters.values import (
 )
 from uaef_pipeline.model.trace import Usage
 
+# What the OpenAI Agents SDK, pydantic-ai and LangChain tell the model of a call that a person did not approve.
+DENIALS = ("Tool execution was not approved.", "The tool call was denied.", "User rejected the tool call for ")
 _ROLES = {
     name: role
     for role, names in {
@@ -84,7 +87,9 @@ def is_message(raw: Any) -> bool:
     kind = fields.get("type")
     if isinstance(fields.get("role"), str):
         return True
-    return isinstance(kind, str) and (kind in _ITEMS or (kind in _ROLES and "content" in fields))
+    if not isinstance(kind, str):
+        return is_pydantic_message(fields)
+    return kind in _ITEMS or (kind in _ROLES and "content" in fields)
 
 
 def are_blocks(value: Any) -> bool:
@@ -237,6 +242,8 @@ def _add_reply(said: Said, raw: Json) -> None:
 def _add_details(said: Said, raw: Json) -> None:
     extra, metadata = as_object(raw.get("additional_kwargs")), as_object(raw.get("response_metadata"))
     said.agent = as_text(first(raw, "name", "sender", "agent"))
+    if "__is_handoff_back" in metadata:
+        said.text = ""  # langgraph-supervisor wrote it, not the agent.
     said.is_item = raw.get("type") == "message" and "status" in raw
     if unparsed := raw.get("invalid_tool_calls") or (not said.calls and extra.get("tool_calls")):
         said.calls = [*said.calls, *map(read_call, unparsed)]
@@ -291,7 +298,7 @@ def _result_in(block: Json) -> Result | None:
     text = content_text(first(found, "content", "output", "response", "result")) or ""
     failed = bool(found.get("is_error")) if kind == "tool_result" else _failed(found)  # Anthropic omits a false flag.
     if kind == "function_call_output":
-        failed = None  # Its status says only that the item is complete.
+        failed = text.startswith(DENIALS) or None  # Its status says only that the item is complete.
     return Result(first(found, *_CALL_IDS, "id"), text, failed, first(found, "name", "toolName"))
 
 

@@ -94,13 +94,14 @@ def question_in(value: Any) -> str | None:
 
 def _question(value: Any) -> str | None:
     if isinstance(value, str):
-        return value if value and not _OBJECT.fullmatch(value) else None
+        return value if value not in ("", "null") and not _OBJECT.fullmatch(value) else None
     if isinstance(value, list) or is_message(value):
         return last_question(prompt_in({"role": "user", "content": value} if are_blocks(value) else value))
     if not isinstance(value, dict):
         return None
     places = [decoded(value.get("messages")), *map(value.get, _QUESTION_KEYS), *as_list(value.get("args"))]
-    places += [decoded(value.get(key)) for key in ("inputs", "payload", "kwargs")]
+    # Beside `inputs`, OpenLLMetry's `kwargs` are the callback's, such as the graph's name.
+    places += [decoded(value.get("inputs" if "inputs" in value else "kwargs")), decoded(value.get("payload"))]
     places += [only for key, only in value.items() if len(value) == 1 and not key.lower().endswith("id")]
     return next(filter(None, map(_question, places)), None)
 

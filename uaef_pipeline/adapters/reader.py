@@ -27,7 +27,7 @@ from uaef_pipeline.project import Project
 if TYPE_CHECKING:
     from uaef_pipeline.adapters.mapping import MappedFormat
 
-READER_VERSION = 7
+READER_VERSION = 8
 LOOKED_FOR = (
     "chat `messages`, logged model calls, LangGraph, LangChain, Strands or Bedrock Agents output, OpenTelemetry, "
     "AgentCore, Langfuse or LangSmith spans, tau-bench results, exported traces, and a table with a question and an "

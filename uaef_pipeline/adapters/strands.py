@@ -45,7 +45,8 @@ def _read(record: Json) -> AgentTrace:
         for turn, length in zip(reversed(conversation.turns), reversed(lengths), strict=False):
             own = [cycles.pop() for _ in range(length)]
             if own and own[0].get("end_time"):
-                turn.latency_ms = round((own[0]["end_time"] - own[-1]["start_time"]) * 1000, 3)
+                pauses = (one["start_time"] - last["end_time"] for one, last in pairwise(own) if _is_resumed(one))
+                turn.latency_ms = round((own[0]["end_time"] - own[-1]["start_time"] - sum(pauses)) * 1000, 3)
     if not any(turn.usage for turn in conversation.turns):
         fields.setdefault("total_usage", read_usage(metrics.get("accumulated_usage")))
     return conversation.trace("strands", **fields)
@@ -63,7 +64,21 @@ def _invocation(metrics: Json, back: int = 1) -> list[Json]:
 
 
 def _cycle_counts(metrics: Json) -> list[int]:
-    return [len(one.get("cycles") or []) for one in metrics.get("agent_invocations") or []]
+    """By turn. An invocation that resumes after an interrupt belongs to the one before it."""
+    cycles = metrics.get("traces") or []
+    counts: list[int] = []
+    start = 0
+    for invocation in metrics.get("agent_invocations") or []:
+        length = len(invocation.get("cycles") or [])
+        resumes = counts and start < len(cycles) and _is_resumed(cycles[start])
+        counts.append(length + (counts.pop() if resumes else 0))
+        start += length
+    return counts
+
+
+def _is_resumed(cycle: Json) -> bool:
+    """Any other cycle opens with a model call."""
+    return any(str(step.get("name")).startswith(("Tool:", "Recursive")) for step in (cycle.get("children") or [])[:1])
 
 
 def _read_team(record: Json, outcome: Json) -> AgentTrace:

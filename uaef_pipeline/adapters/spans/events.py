@@ -20,7 +20,7 @@ def absorb_events(events: list[tuple[str, Any]], attributes: Json) -> None:
         elif name.endswith(".message") or (not name and "content" in fields):
             unnamed = "assistant" if "tool_calls" in fields else "tool" if "id" in fields else "user"
             _add_prompt(name.split(".")[-2] if name else unnamed, fields, attributes)
-        else:
+        elif name.startswith("gen_ai.") or not name:
             attributes.update((key, value) for key, value in fields.items() if key.startswith("gen_ai."))
 
 

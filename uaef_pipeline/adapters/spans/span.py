@@ -20,7 +20,7 @@ _LABELS: dict[Kind, str] = {
     "model": "llm generation chat completion text_completion generate_content",
     "tool": "tool execute_tool",
     "agent": "agent invoke_agent",
-    "retriever": "retriever retrieval",
+    "retriever": "retriever retrieval vector_db_retrieve",
     "aside": "embedding embeddings evaluator guardrail reranker agent_handoff",
 }
 _KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels.split()}
@@ -124,6 +124,11 @@ class Span:
             or prompt_in(indexed_messages(self.attributes, "llm.input_messages.", "gen_ai.prompt."))
         )
 
+    @property
+    def history(self) -> list[Said]:
+        """All messages so far, which pydantic-ai keeps on an agent's span."""
+        return prompt_in(self.attributes.get("pydantic_ai.all_messages"))
+
     @cached_property
     def reply(self) -> list[Said] | None:
         """None when the span does not hold what the model said."""
@@ -153,6 +158,21 @@ class Span:
     def answer(self) -> str | None:
         typed = as_text(first(self.attributes, "final_result"))  # pydantic-ai's structured output
         return answer_in(self.response) or answer_in(self.attributes.get(REPLY)) or typed
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether this is a LangGraph run that was started with `Command(resume=...)`, or with None."""
+        given = self.request
+        if isinstance(given, dict):
+            given = given.get("inputs", given.get("input", given))
+        if at(given, "resume") is not None:
+            return True
+        steps = (metadata_value(child.attributes, "langgraph_step") for child in self.children if child.input)
+        return given in (None, "null") and any(steps)
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self.status is not None and self.error is None
 
     @property
     def system_prompt(self) -> str | None:

@@ -11,7 +11,7 @@ from uaef_pipeline.adapters.spans.events import absorb_events
 from uaef_pipeline.adapters.spans.langfuse import TRACE_ROW
 from uaef_pipeline.adapters.spans.otel import Fragment
 from uaef_pipeline.adapters.spans.span import Span
-from uaef_pipeline.adapters.values import BadRecord, Json
+from uaef_pipeline.adapters.values import BadRecord, Json, as_object
 from uaef_pipeline.model.trace import Usage
 
 _MOST_OF = 0.9
@@ -62,17 +62,24 @@ def acts_of(fragments: list[Fragment]) -> list[Act]:
 
 
 def _calling_tool(agent: Span, spans: dict[str, Span], tools: list[Span]) -> Span | None:
-    """Some tracers put an agent that is called as a tool beside its caller. It fills the time of that tool."""
+    """Some tracers put an agent that is called as a tool beside its caller. It runs within that tool's time.
+
+    So can an agent that works in parallel, but that one is not asked the tool's argument, and does not fill its time.
+    """
     if agent.kind != "agent" or not (agent.start and agent.end):
         return None
+    filled = None
     for tool in tools:
         caller = spans.get(tool.parent_id or "")
         if not (caller and tool.start and tool.end) or caller is agent or caller.parent_id != agent.parent_id:
             continue
-        fills = agent.end - agent.start > _MOST_OF * (tool.end - tool.start)
-        if caller.kind == "agent" and fills and tool.start <= agent.start and agent.end <= tool.end:
-            return tool
-    return None
+        if caller.kind == "agent" and tool.start <= agent.start and agent.end <= tool.end:
+            asked = [span.question for span in spans.values() if span.parent_id == agent.id and span.kind == "model"]
+            if any(value and value in asked for value in as_object(tool.call.arguments).values()):
+                return tool
+            if agent.end - agent.start > _MOST_OF * (tool.end - tool.start):
+                filled = filled or tool
+    return filled
 
 
 def _spans(fragments: list[Fragment]) -> dict[str, Span]:

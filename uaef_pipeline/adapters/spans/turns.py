@@ -5,10 +5,11 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.conversation import FAILURE_OPENINGS, Conversation
 from uaef_pipeline.adapters.handoffs import TRANSFER
-from uaef_pipeline.adapters.messages import Result, Said
+from uaef_pipeline.adapters.messages import DENIALS, Result, Said
 from uaef_pipeline.adapters.payloads import bare_question, last_question, prompt_in, reply_in
+from uaef_pipeline.adapters.spans.calls import AskedCalls
 from uaef_pipeline.adapters.spans.otel import Fragment, metadata_value
 from uaef_pipeline.adapters.spans.span import Span
 from uaef_pipeline.adapters.spans.tree import Act, acts_of
@@ -54,9 +55,11 @@ def read_spans(fragments: list[Fragment]) -> AgentTrace | None:
 
 class _Builder:
     def __init__(self) -> None:
-        self.conversation = Conversation()
+        self.conversation = Conversation((*FAILURE_OPENINGS, *DENIALS))
+        self._calls = AskedCalls(self.conversation)
         self._tool_spans: dict[Span, Act] = {}
         self._times: list[float] = []
+        self._ms_before_pause = 0.0
 
     def add_trace(self, acts: list[Act]) -> bool:
         acts = [act for act in acts if all(span.kind != "aside" for span in (*act.above, act.span))]
@@ -64,12 +67,13 @@ class _Builder:
         if work:
             shared = set.intersection(*(set(act.above) for act in work))
             frame = [span for span in work[0].above if span in shared]
-        elif lead := next((act for act in acts if act.span.kind == "agent" or _is_exchange(act.span)), None):
+        elif lead := _lead(acts):
             frame = [*lead.above, lead.span]
         else:
             return False
         stated = next(filter(None, (span.question for span in frame)), None)
-        self._open(stated or _question(work), work)
+        own = [act for act in work if all(span.kind != "tool" for span in act.above)]
+        self._open(stated or _question(own) or _question(work), work, frame)
         opened = self.conversation.turn
         last_model: Act | None = None
         for act in acts:
@@ -81,7 +85,7 @@ class _Builder:
                 self._note_times([act.span, *(span for span in act.above if span not in frame)])
         if self.conversation.turn is opened:
             self._note_times(frame)
-        if not work:  # Only the outer span was saved. A graph's still holds its messages.
+        if not work and not opened.steps:  # Only the outer span was saved. A graph's still holds its messages.
             for said in reply_in(frame[-1].output):
                 self.conversation.add(said)
         if not self.conversation.turn.usage:
@@ -104,19 +108,26 @@ class _Builder:
         steps = self.conversation.turn.steps
         return bool(steps) and steps[-1].kind == "message"
 
-    def _open(self, question: str | None, work: list[Act]) -> None:
-        """Without an enclosing span, each model call and each tool of one turn is a trace of its own."""
-        opening = work[0] if work and self.conversation.turns else None
-        if opening and question in (None, self.conversation.turn.input):
-            resumes = opening.span.kind == "tool" and self.conversation.waiting
-            goes_on = opening.span.kind == "model" and _latest_results(opening.prompt)
-            if resumes or (goes_on and not self._has_spoken):
-                return
-        self._begin(question)
+    def _open(self, question: str | None, work: list[Act], frame: list[Span]) -> None:
+        """A turn has several traces if it was paused, or if no span encloses its model calls and tools."""
+        conversation = self.conversation
+        if not (conversation.turns and question in (None, conversation.turn.input) and self._goes_on(work, frame)):
+            self._begin(question)
+        elif any(span.end for span in frame):  # The time that a person took to approve is not the agent's.
+            self._ms_before_pause, self._times = conversation.turn.latency_ms or 0.0, []
+
+    def _goes_on(self, work: list[Act], frame: list[Span]) -> bool:
+        if any(span.is_resumed for span in frame):
+            sent = work[0].prompt if work and work[0].span.kind == "model" else []
+            return len(sent) < 2 or (sent[-2].role, sent[-1].text) != ("assistant", self.conversation.turn.input)
+        if work and work[0].span.kind == "tool":
+            return bool(self.conversation.waiting or self._calls.earlier_try(work[0].span.call))
+        return bool(work and work[0].span.kind == "model" and _latest_results(work[0].prompt)) and not self._has_spoken
 
     def _begin(self, question: str | None) -> None:
         self.conversation.begin_turn(question and bare_question(question))
-        self._times = []
+        self._calls.end_turn()
+        self._ms_before_pause, self._times = 0.0, []
 
     def _opens_turn(self, act: Act, before: Act) -> bool:
         """One trace can hold a whole chat: the same agent is sent its own answer, and then a new question."""
@@ -129,7 +140,9 @@ class _Builder:
         self._times += [moment for span in spans if span.start and span.end for moment in (span.start, span.end)]
         if self._times:
             self._times = [min(self._times), max(self._times)]
-            self.conversation.turn.latency_ms = round((self._times[1] - self._times[0]) * 1000, 3)
+            self.conversation.turn.latency_ms = round(
+                self._ms_before_pause + (self._times[1] - self._times[0]) * 1000, 3
+            )
 
     def _caller(self, act: Act) -> Act | None:
         """The tool inside which this happened. The span of a hand-off can enclose the next agent, and is none."""
@@ -150,6 +163,8 @@ class _Builder:
         elif span.kind == "tool" or self._is_untyped_tool(span):
             self._add_tool(act, caller)
         else:
+            if conversation.waiting and not span.children:  # A node that denied a call flags it, and prompts may not.
+                self._calls.add_results(_latest_results(prompt_in(span.output)))
             return False
         if caller:
             conversation.delegated.update(map(id, steps[before:]))
@@ -157,7 +172,7 @@ class _Builder:
 
     def _add_model_call(self, act: Act, caller: Act | None) -> None:
         conversation = self.conversation
-        self._add_results(_latest_results(act.prompt))  # Of tools that left no span.
+        self._calls.add_results(_latest_results(act.prompt))  # Of tools that left no span.
         if not caller and conversation.system_prompt is None:
             conversation.system_prompt = next(
                 filter(None, (one.system_prompt for one in (act.span, *act.echoes))), None
@@ -169,6 +184,7 @@ class _Builder:
                 conversation.add(
                     replace(said, text=text, agent=act.agent or said.agent, usage=None, is_item=number > 0)
                 )
+        self._calls.note_reply()
         if (usage := act.usage) or not act.span.error:
             conversation.turn.usage.append(usage or Usage())
 
@@ -176,12 +192,8 @@ class _Builder:
         """A call to an unknown tool gets no span, but the node that refused it returns the refusal."""
         for act in acts:
             if self.conversation.waiting and act.span.kind in ("agent", "other"):
-                self._add_results([result for said in prompt_in(act.span.output) for result in said.results])
-
-    def _add_results(self, results: list[Result]) -> None:
-        for result in results:
-            if result.call_id and (call := self.conversation.claim(result.call_id, result.name)):
-                self.conversation.answer(call, result)
+                self._calls.add_results([result for said in prompt_in(act.span.output) for result in said.results])
+                self._calls.add_results(_latest_results(act.span.history))
 
     def _is_untyped_tool(self, span: Span) -> bool:
         """Older tracers give a tool's span no type, only the name of a call that is waiting."""
@@ -195,8 +207,7 @@ class _Builder:
             return  # A second instrumentation, such as an MCP server's.
         self._tool_spans[span] = act
         asked = span.call
-        call = conversation.claim(asked.id, asked.name, asked.arguments)
-        call = call or conversation.claim(None, asked.name, asked.arguments)
+        call = self._calls.claim(asked)
         if call is None:
             conversation.add(Said("assistant", calls=[asked], agent=act.agent))
             call = conversation.waiting.pop()[1]
@@ -210,7 +221,7 @@ class _Builder:
         answer, said = next(filter(None, (span.answer for span in frame)), None), turn.output
         # A graph can end on a reviewer's verdict or on code, so what it returned counts over its last model call.
         is_known = answer and said and (said in answer or answer[0] in "{[<" or (self._has_spoken and answer in said))
-        if answer and not is_known:
+        if answer and not is_known and not self._calls.is_pause(answer):
             agent = last_model.agent if last_model else None
             conversation.add(Said("assistant", answer, agent=agent))
         turn.error = next(filter(None, (span.error for span in reversed(frame))), None) if not answer else None
@@ -230,6 +241,14 @@ class _Builder:
         return not turn.steps or (turn.input is None and lacks_result and all(map(_is_bare_call, turn.steps)))
 
 
+def _lead(acts: list[Act]) -> Act | None:
+    """The agent's span in a trace without model calls or tools, unless it only stopped to wait for a person."""
+    if any(act.span.is_interrupted for act in acts):
+        return None
+    resumed = next((act for act in acts if act.span.is_resumed), None)
+    return resumed or next((act for act in acts if act.span.kind == "agent" or _is_exchange(act.span)), None)
+
+
 def _question(work: list[Act]) -> str | None:
     for act in work:
         if found := next(filter(None, (span.question for span in act.above if span.kind != "tool")), None):
@@ -239,8 +258,8 @@ def _question(work: list[Act]) -> str | None:
             in_agent = any(span.kind == "agent" for span in act.above)
             beside_result = act.prompt[-1].text if in_agent and _latest_results(act.prompt) else None
             # pydantic-ai keeps no prompt on a call that failed.
-            history = [span.attributes.get("pydantic_ai.all_messages") for span in act.above[-1:]]
-            return beside_result or last_question(act.prompt or prompt_in(history)) or act.span.question
+            prompt = act.prompt or (act.above[-1].history if act.above else [])
+            return beside_result or last_question(prompt) or act.span.question
     return None
 
 

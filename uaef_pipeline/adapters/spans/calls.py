@@ -1,0 +1,62 @@
+"""Matches the spans of tools, and results that left no span, to the calls that a model asked for."""
+
+import re
+
+from uaef_pipeline.adapters.conversation import Conversation
+from uaef_pipeline.adapters.messages import Call, Result
+from uaef_pipeline.model.trace import ToolCall
+
+_SHORTEST_UNIQUE_ID = 6
+_VALIDATION_ERRORS = re.compile(r'\[\{"type": "\w+", "loc": \[')  # pydantic-ai's reply to invalid arguments
+
+
+class AskedCalls:
+    """One call can have several spans: a framework runs it again after a failure, or after a pause for approval."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._asked: list[tuple[str | None, ToolCall]] = []
+
+    def note_reply(self) -> None:
+        waiting = self._conversation.waiting
+        known = {id(call) for _, call in waiting}
+        self._asked = [one for one in self._asked if one[1].result is None and id(one[1]) not in known] + waiting
+
+    def end_turn(self) -> None:
+        self._asked = []
+
+    def claim(self, ran: Call) -> ToolCall | None:
+        conversation = self._conversation
+        if call := self.earlier_try(ran):
+            call.error = None
+            return call
+        return conversation.claim(ran.id, ran.name, ran.arguments) or conversation.claim(None, ran.name, ran.arguments)
+
+    def earlier_try(self, ran: Call) -> ToolCall | None:
+        """The same call, if it gave no result and the model has not asked for it anew."""
+        if any(_is_same(ran, *one) for one in self._conversation.waiting):
+            return None
+        return next(
+            (call for own, call in reversed(self._asked) if call.result is None and _is_same(ran, own, call)), None
+        )
+
+    def add_results(self, results: list[Result]) -> None:
+        for result in results:
+            if result.call_id:
+                paused = (call for own, call in reversed(self._paused) if own == result.call_id)
+                if call := self._conversation.claim(result.call_id, result.name) or next(paused, None):
+                    is_invalid = _VALIDATION_ERRORS.match(result.text or "")
+                    self._conversation.answer(call, Result(None, result.text, True) if is_invalid else result)
+
+    def is_pause(self, returned: str) -> bool:
+        """A run that stops for approval returns the calls that it waits on, which is no answer."""
+        ids = (own for own, _ in self._paused if own and len(own) >= _SHORTEST_UNIQUE_ID)
+        return returned[0] in "{[" and any(own in returned for own in ids)
+
+    @property
+    def _paused(self) -> list[tuple[str | None, ToolCall]]:
+        return [(own, call) for own, call in self._asked if call.result is None and call.error is None]
+
+
+def _is_same(ran: Call, call_id: str | None, call: ToolCall) -> bool:
+    return ran.name == call.name and (ran.id == call_id if ran.id and call_id else ran.arguments == call.arguments)
