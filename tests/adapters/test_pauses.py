@@ -10,6 +10,12 @@ TWO_AGENTS = ["Water bed 4. | read_sensor Dry. >plumber open_valve Opened."], 4
 RIGHT = {
     "approved": (["Water bed 4. | read_sensor open_valve Finished."], 3),
     "denied": (["Water bed 4. | read_sensor open_valve! Finished."], 3),
+    "partly_approved": (["Water bed 4. | read_sensor open_valve Finished.", "Thanks | Welcome."], 3),
+    "looped": (
+        ["Water bed 4. | Dry. >plumber open_valve Opened. >gardener Still. >plumber Again. >gardener read_sensor Wet."],
+        7,
+    ),
+    "reused": (["And 5 | Dry. >plumber open_valve Too."], 3),
     "retried": (["Water bed 4. | read_sensor Wet."], 2),
     "delegated": (["Water bed 4. | plumber open_valve Opened. Watered."], 4),
     "paused_first": TWO_AGENTS,

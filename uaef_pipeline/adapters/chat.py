@@ -7,6 +7,7 @@ from uaef_pipeline.adapters.format import Format, Part
 from uaef_pipeline.adapters.listed_calls import read_with_calls
 from uaef_pipeline.adapters.messages import Said, content_text, is_message
 from uaef_pipeline.adapters.payloads import reply_in
+from uaef_pipeline.adapters.pydantic_ai import is_pydantic_message
 from uaef_pipeline.adapters.usage import read_tools, read_usage
 from uaef_pipeline.adapters.values import (
     BadRecord,
@@ -122,7 +123,9 @@ def _is_chat(record: Any) -> bool:
 
 
 def _conversation_key(message: Json) -> str:
-    return repr((session_in(message), as_id(message.get("case_id")), as_id(message.get("trial"))))
+    # pydantic-ai leaves its `conversation_id` off some messages.
+    session = None if is_pydantic_message(message) else session_in(message)
+    return repr((session, as_id(message.get("case_id")), as_id(message.get("trial"))))
 
 
 def _read_messages(messages: list[Json]) -> AgentTrace:

@@ -1,7 +1,7 @@
 """A Strands agent's messages and metrics, and the results of a Swarm or a Graph."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from uaef_pipeline.adapters.chat import stated_fields
@@ -15,6 +15,8 @@ from uaef_pipeline.model.trace import AgentTrace
 
 _Visit = tuple[str, list[Said]]
 _EARLIER_AGENTS = re.compile(r"\nPrevious agents who worked on this: (.*)")
+_SOURCES = re.compile(r"\n\nFrom (.+):\n+  - ")
+_FORMAT_REQUEST = "You must format the previous response"
 _ONLY_ANSWERS = "a Strands result holds only final answers; save the agents' `messages` beside it"
 
 
@@ -94,7 +96,8 @@ def _read_team(record: Json, outcome: Json) -> AgentTrace:
     turn.latency_ms = as_number(outcome.get("execution_time"))
     if outcome.get("status") == "failed":
         turn.error, conversation.silent[0] = "The agents' run failed.", conversation.agent
-    if not turn.usage or (record.get("messages") and len(visits) > len(results)):
+    uncounted = any(said.calls and not said.usage for _, messages in visits for said in messages)
+    if not turn.usage or (record.get("messages") and uncounted):
         # Each agent's own total has all its visits. The team's total counts the earlier ones twice.
         turn.usage = [usage for node in results.values() if (usage := read_usage(node.get("accumulated_usage")))]
     return conversation.trace("strands", **stated_fields(record))
@@ -103,13 +106,44 @@ def _read_team(record: Json, outcome: Json) -> AgentTrace:
 def _visits(record: Json, outcome: Json) -> list[_Visit]:
     results, saved = as_object(outcome.get("results")), as_object(record.get("messages"))
     if saved:
-        return _with_lost_visits([(agent, [read_message(one) for one in saved.get(agent) or []]) for agent in results])
+        kept = [(agent, [read_message(one) for one in saved.get(agent) or []]) for agent in results]
+        is_graph = any(_SOURCES.search(said.text) for _, messages in kept for said in messages if said.role == "user")
+        return _graph_visits(kept) if is_graph else _with_lost_visits(kept)
     order = [agent for agent in outcome.get("visits") or results if results[agent].get("status") != "failed"]
     metrics = {agent: as_object(at(results[agent], "result", "metrics")) for agent in order}
     return [
         (agent, [read_message(one) for one in _invocation(metrics[agent], order[position:].count(agent))])
         for position, agent in enumerate(order)
     ]
+
+
+def _graph_visits(kept: list[_Visit]) -> list[_Visit]:
+    """A Graph's agents keep all their visits, those of earlier runs too. Each quotes the answers that led to it."""
+    queues = {agent: _by_prompt(messages) for agent, messages in kept}
+    task = next(bare_question(queue[-1][0].text) for queue in queues.values() if queue).strip()
+    for agent, queue in queues.items():
+        queues[agent] = [*takewhile(lambda visit: bare_question(visit[0].text).strip() == task, queue[::-1])][::-1]
+    visits: list[_Visit] = []
+    answers: dict[str, str] = {}
+    while waiting := [agent for agent, queue in queues.items() if queue]:
+        ready = [agent for agent in waiting if _quotes(queues[agent][0][0].text, answers)] or waiting
+        agent = min(ready, key=lambda one: sum(one == name for name, _ in visits))
+        visits.append((agent, queues[agent].pop(0)))
+        answers[agent] = visits[-1][1][-1].text.strip()
+    return visits
+
+
+def _by_prompt(messages: list[Said]) -> list[list[Said]]:
+    visits: list[list[Said]] = []
+    for said in messages:
+        if not visits or (said.role == "user" and not said.text.startswith(_FORMAT_REQUEST)):
+            visits.append([])
+        visits[-1].append(said)
+    return visits
+
+
+def _quotes(prompt: str, answers: dict[str, str]) -> bool:
+    return all(source in answers and answers[source] in prompt for source in _SOURCES.findall(prompt))
 
 
 def _with_lost_visits(kept: list[_Visit]) -> list[_Visit]:
