@@ -143,6 +143,12 @@ def test_handing_over_is_one_step_in_every_framework(opening):
     assert score("agent_utilization", of_steps(*opening, *work)).score == approx(math.exp(-0.5))
 
 
+@pytest.mark.parametrize(("first", "utilization"), [("a", approx(math.exp(-1 / 3))), (None, None)])
+def test_an_unnamed_first_agent_is_not_counted_apart_from_its_later_self(first, utilization):
+    steps = [Handoff(from_agent=first, to_agent="b"), Handoff(from_agent="b", to_agent="a"), Message(text="Done.")]
+    assert score("agent_utilization", of_steps(*steps)).score == utilization
+
+
 def test_every_idle_handoff_counts_against_coordination():
     there, back = Handoff(from_agent="a", to_agent="b"), Handoff(from_agent="b", to_agent="a")
     steps = [there, back, there, Message(text="Done.", agent="b")]

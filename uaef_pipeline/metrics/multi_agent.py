@@ -12,10 +12,13 @@ from uaef_pipeline.model.trace import Step, Turn
 _UNNAMED = "the first agent"
 
 
-@metric(dimension="multi_agent")
+@metric(dimension="multi_agent", version=2)
 def agent_utilization(turn: Turn) -> Score:
     """How evenly the agents shared the steps: exp(-coefficient of variation). Handing over is one step."""
-    steps = Counter({handoff.to_agent: 0 for handoff in turn.handoffs})
+    handoffs = turn.handoffs
+    if len(handoffs) > 1 and handoffs[0].from_agent is None:
+        return Score.skipped("the trace does not name the first agent, which may be one of the later ones")
+    steps = Counter({handoff.to_agent: 0 for handoff in handoffs})
     steps.update(_actors(turn))
     if len(steps) < 2:
         return Score.skipped("fewer than two agents took part")
