@@ -64,6 +64,32 @@ EXAMPLES = [
     "<user><LastName>«PERSON:Okoro»</LastName></user>",
     "| item | dob |\n|---|---|\n| Lamp | «DATE_OF_BIRTH:2019-03-04» |\n\n2020-01-01",
     'id,last_name,address\n7,«PERSON:stone»,"«STREET_ADDRESS:Kesk 53», «STREET_ADDRESS:Tartu»"',
+    '"last_name","phone","visit"\n"«PERSON:Frost»","«PHONE_NUMBER:5415550132»","2026-01-08"\n',
+    r'{"file": "Phone #,D.O.B.,Copay\n«PHONE_NUMBER:5415550177»,«DATE_OF_BIRTH:2018-08-30»,25.00\n", "n": 1234567}',
+    " id | first_name | order\n----+------------+------\n 17 | «PERSON:Hope»       | 2025550188\n(1 row)",
+    "Days  Phone       Order\n3     «PHONE_NUMBER:4155550126»  4155550199\n",
+    "Password  «SECRET:Xk9-mP2q»\nRole      Admin\nSurname   «PERSON:Okoro»\nStatus    Active\n",
+    "<tr><th>Password</th><td>«SECRET:Xk9-mP2q»</td></tr><tr><th>Role</th><td>Admin</td></tr>",
+    'phone    \n"  ',
+    "Last name,Age\n«PERSON:Stone»,41",
+    "     id last_name  total        ssn\n0  1001      «PERSON:Lark»  10.25  «US_SSN:518220935»",
+    "<tr><th>SSN</th><th>Ref</th></tr>\n<tr><td><b>«US_SSN:212449087»</b></td><td>212449088</td></tr>",
+    "INSERT INTO t (id, password, note) VALUES (1, NULL, now()), (2, '«SECRET:it''s-me»', 'a, b');",
+    '{"columns": ["ssn", "total", "ref"], "rows": [[null, 1.5, "7"], ["«US_SSN:529881234»", 88.1, "529881235"]]}',
+    "| Field | Value |\n|---|---|\n| **Password** | «SECRET:Maple-tree-41» |\n| Enrolled | 2024-08-26 |",
+    "<tr><th>Passcode</th><td><code>«SECRET:Lime-Otter-88»</code></td></tr><dt>PIN:</dt><dd>«SECRET:4471»</dd>",
+    "| Password | Expiry |\n|---|---|\n\n| column | type |\n|---|---|\n| password | VARCHAR(40) |\n| surname | text |",
+    "id          integer\npassword    text\nupdated_on  date\n\n[['first_name', 'nvarchar'], ['Salary', 'int']]",
+    '[{"system":"phone","value":"«PHONE_NUMBER:5035550178»"}, {"name": "order", "value": "5035550179"}]',
+    '- name: DB_PASSWORD\n  value: «SECRET:k8sPlain1»\n<input name="password" value="«SECRET:Tulip!Harbor»">',
+    "SECRET_KEY_BASE=«SECRET:3f9a1c77» PGPASSWORD=«SECRET:l0cal» NPM_TOKEN=«SECRET:0c7d1e52-91aa-4c3b» EOS_TOKEN=end",
+    "mysql -u root -p«SECRET:R00t» db; sshpass -p '«SECRET:letmein»' ssh -p 2222 box; mysql -p shop; mkdir -p out",
+    "pw «SECRET:Dino$aur2012», password - «SECRET:Fj0rd$Blue», CREATE USER r IDENTIFIED BY '«SECRET:Orac1eUser»'",
+    "postgres://app:«SECRET:s3cr3t»@db.internal:5432/app",
+    "social is «US_SSN:457 55 5462», acct # «US_BANK_NUMBER:7719203348», phone LIKE '«PHONE_NUMBER:2025550146»%'",
+    "Employee(dob=datetime.date(«DATE_OF_BIRTH:1975, 4, 18»), hired=datetime.date(2021, 2, 1))",
+    "/geo?q=«STREET_ADDRESS:742+Evergreen+Terrace»&to=«EMAIL_ADDRESS:kim+x@example.org»",
+    "Code 0003-0894-21, lot 0412-2291-07; ring about AWB 176-44120093",
 ]
 
 
@@ -94,6 +120,6 @@ def test_a_row_of_cards_is_replaced_to_its_end(kinds_only):
     assert kinds_only("4111 1111 1111 1111 " * 20) == "<CREDIT_CARD> " * 20
 
 
-@pytest.mark.parametrize("filler", ["QUJD", "7", "12 ", "\\", "a@", "name: ", "a,b\n"])
+@pytest.mark.parametrize("filler", ["QUJD", "7", "12 ", "\\", "a@", "name: ", "a,b\n", "<tr></b>", "[dob, a], "])
 def test_a_long_filler_hides_nothing(kinds_only, filler):
     assert kinds_only(filler * 5000 + " kim@example.org").endswith(" <EMAIL_ADDRESS>")

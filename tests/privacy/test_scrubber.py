@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from tests.support.traces import call, chat
+from uaef_pipeline import Score
 from uaef_pipeline.model.case import Case, CaseTurn
 from uaef_pipeline.model.trace import AgentTrace, Message, ToolCall, Turn
 from uaef_pipeline.privacy import Scrubber, pseudonyms_of, scrub_policy
@@ -182,3 +183,29 @@ def test_scrubbing_without_names_imports_nothing_heavy():
         "print({'presidio_analyzer', 'onnxruntime', 'spacy', 'huggingface_hub', 'dagster'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_headings_and_labels_count_as_keys_in_parsed_arguments(scrubber):
+    arguments = {
+        "sheet": [["order", "mobile"], ["5415550148", "5415550149"]],
+        "table": {"columns": ["total", "ssn"], "rows": [[12345678, 529881234, "spare"]]},
+        "contact": {"name": "home", "type": "phone", "value": "5415550117"},
+    }
+    scrubbed = json.loads(re.sub(r"_[0-9a-f]{8}>", ">", json.dumps(scrubber().value(arguments))))
+    assert scrubbed["sheet"] == [["order", "mobile"], ["5415550148", "<PHONE_NUMBER>"]]
+    assert scrubbed["table"]["rows"] == [[12345678, "<US_SSN>", "spare"]]
+    assert scrubbed["contact"]["value"] == "<PHONE_NUMBER>"
+
+
+def test_a_tag_loses_a_name_of_which_one_word_is_listed(scrubber):
+    assert re.fullmatch(r"vip <PERSON_\w{8}> <PERSON_\w{8}>~[a-z]+", scrubber().identifier("vip Casimir Delacroix"))
+    tags = ["Amazon Bedrock", "Claude Sonnet", "Azure Kubernetes", "Refund Policy"]
+    assert list(map(scrubber().identifier, tags)) == tags
+
+
+def test_a_score_loses_personal_data_in_all_its_texts_and_keeps_its_numbers(scrubber):
+    def score(email):
+        return Score(0.5, f"CRM has {email}", 3, evidence=email, details={"to": email}, turns={1: Score.failed(email)})
+
+    assert scrubber().score(score("kim@example.org")) == score(scrubber().value("kim@example.org"))
+    assert "kim@" not in repr(scrubber().score(score("kim@example.org")))

@@ -7,15 +7,19 @@ import re2
 
 from uaef_pipeline.privacy.keys import KIND_BY_KEY, MAYBE_PERSON, PART_NAMES, ROLE_KEYS, KeyRules, key_of_part
 from uaef_pipeline.privacy.lexicon import lexicon
+from uaef_pipeline.privacy.rules import re2_options
 from uaef_pipeline.privacy.view import BLANK, QUOTES, Span, View
 
 # Every key that can tell a kind holds one of these, so that RE2 can skip the others.
 _STEMS = (
     r"[a-z_ -]name|name[_.]|holder|apellido|prenom|phone|tel|mobile|cell|fax|msisdn|whatsapp|contact|dob|birth|born"
     "|geburts|street|addr|id_?number|identity"
-    "|card|cc|pan|iban|ssn|social|licen|account|pass|national|tax|pwd|secret|key|authorization|token|cookie|cv|otp|pin"
+    "|card|cc|pan|iban|ssn|social|licen|acc(?:oun)?t|pass|national|tax|pw|secret|key|authorization|token|cookie|cv|otp|pin"
 )
 _ASSIGNED = rf"[0-9]?(?:[{QUOTES}*]{{0,2}} ?[:=]|>)"
+# Between a label and its value, as in `{"name": "password", "value": ...}` and in YAML's and HTML's forms of that.
+_THEN_A_VALUE = rf"[{QUOTES}]?[,\s]\s*[{QUOTES}]?[Vv]alue"
+_LABELLED = re.compile(rf"{_THEN_A_VALUE}\Z")
 _KEY_CHARACTERS = r"[A-Za-z0-9_.-]"
 _KEY_REVERSED = re.compile(rf"{_KEY_CHARACTERS}{{1,64}}(?: [A-Za-z]{{2,12}}(?![A-Za-z]))?")
 _OPENING = re.compile(rf"[ \t*]{{0,8}}(?P<list>\[\s{{0,64}})?(?P<quote>[{QUOTES}])?")
@@ -40,7 +44,9 @@ class Assignments:
         stems = "|".join([_STEMS, *(re2.escape(key.rpartition("_")[2]) for key in keys.own)])
         self._assignments = re2.compile(
             rf"(?i)(?:{stems})[a-z_.-]{{0,20}}{_ASSIGNED}|(?:{ROLE_KEYS}|user|[{QUOTES}](?:from|to))s?{_ASSIGNED}"
-            rf"|name[{QUOTES}]?: ?\{{".encode()
+            rf"|[a-z]{_THEN_A_VALUE}[{QUOTES}]?[:=]"
+            rf"|name[{QUOTES}]?: ?\{{".encode(),
+            re2_options(),
         )
 
     def find(self, view: View) -> Iterator[Span]:
@@ -67,7 +73,8 @@ class Assignments:
 
     def _key_at_the_end(self, before: str) -> str:
         """The last word, or the last two if that tells too little, as in "First name"."""
-        written = _KEY_REVERSED.match(before.rstrip(QUOTES + "* ")[::-1])
+        before = before.rstrip(QUOTES + "* ")
+        written = _KEY_REVERSED.match((_LABELLED.sub("", before) if before.endswith("alue") else before)[::-1])
         key = written[0][::-1] if written else ""
         last_word = key.rpartition(" ")[2]
         return key if self._keys.kind_of(last_word) in (None, MAYBE_PERSON) else last_word

@@ -15,6 +15,7 @@ _DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th)?", r"(?:19|20)[0-9]{2}"
 _NUMBER_FIRST = (
     rf"(?<![0-9A-Za-z])(?i:{_YEAR}[-/.][01]?[0-9][-/.][0-3]?[0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.](?:19|20)?[0-9]{{2}}"
     rf"|{_YEAR}\x03 ?[01]?[0-9]\x03 ?[0-3]?[0-9]\x03"  # With the signs for year, month and day.
+    rf"|{_YEAR}, [01]?[0-9], [0-3]?[0-9]"  # As Python prints a date.
     rf"|{_DAY}\.?[ -](?:of )?(?:{_MONTH}(?:\.?,?[ -]{_YEAR})?|(?:de )?{_FOREIGN_MONTH} (?:de )?{_YEAR}))(?![0-9])"
 )
 _MONTH_FIRST = rf"(?<![0-9A-Za-z])(?i:{_MONTH}\.? (?:the )?{_DAY}(?:,? {_YEAR})?)(?![0-9])"

@@ -29,6 +29,7 @@ AS_A_KEY = "\0key"
 """Marks a text that is itself a key."""
 _CACHED_CHARACTERS = 8 << 20
 _ENTRY_OVERHEAD = 200
+_REST_OF_A_URL = re.compile(r'[?/][^\s"]+')
 _WITHIN_ONE_STRING = re.compile(r'[^"\0-\x02]+')
 
 
@@ -113,7 +114,7 @@ class Finder:
     def _by_rules(self, view: View, key: str | None) -> list[Span]:
         """In the order of their priority."""
         spans = [*self._own_patterns(view), *self._assignments.find(view), *in_tables(view, self.keys)]
-        spans += _value_rules().find(view.shape) + _address_rules().find(view.shape)
+        spans += _value_rules().find(view.shape) + _address_rules().find(_with_spaces_in_urls(view.shape))
         if key == USER_ID_KEY:
             if view.text.strip() and BLANK not in view.text:
                 spans.append(Span(0, len(view.text), "USER_ID"))
@@ -141,6 +142,11 @@ class Finder:
 
     def _allowed_in(self, view: View) -> list[Span]:
         return [Span(*match.span(), "") for match in self._allowed.finditer(view.text)] if self._allowed else []
+
+
+def _with_spaces_in_urls(shape: str) -> str:
+    """For addresses only: in emails, phones and secrets a `+` is part of the value."""
+    return _REST_OF_A_URL.sub(lambda rest: rest[0].replace("+", " "), shape) if "+" in shape else shape
 
 
 def _within_one_string(view: View, spans: Iterable[Span]) -> list[Span]:

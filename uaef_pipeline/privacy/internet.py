@@ -7,6 +7,7 @@ from uaef_pipeline.privacy.lexicon import lexicon
 from uaef_pipeline.privacy.rules import Cue, Match, Rule, Verdict
 
 _LOCAL_PART_REVERSED = re.compile(r"[\w.+'-]{0,95}\w", re.ASCII)
+_URL_USER = re.compile(r"://[\w.-]{0,64}:\Z", re.ASCII)
 _FILE_ENDINGS = {"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service"}
 _VERSION = Cue(r"(?:v|ver|version|release|build|firmware|section|clause)(?: is| to| from)?[^a-z0-9]{0,6}$", 24)
 _UPDATE = Cue(r"(?:upgraded?|updated?)(?: to| from)?[^a-z0-9]{0,6}$", 24)
@@ -38,6 +39,8 @@ def _email(match: Match) -> Verdict:
     local = _LOCAL_PART_REVERSED.match(match.string[max(0, at - 96) : at][::-1])
     if not local or local[0][::-1] == "git" or domain.rpartition(".")[2].lower() in _FILE_ENDINGS:
         return False
+    if _URL_USER.search(match.string, max(0, at - 170), at - len(local[0])):
+        return False  # A password and a host. The password has its own rule, and the host stays.
     return at - len(local[0]), match.end()
 
 
@@ -98,7 +101,11 @@ RULES = (
     Rule("SECRET", rf"{_TOKEN_START}(?P<value>sk-[\w-]{{20,256}})", _looks_random, certain=True),
     Rule("SECRET", r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", certain=True),
     Rule("SECRET", r"hooks\.slack\.com/services/(?P<value>[\w/]{20,})"),
-    Rule("SECRET", r"""://[^\s:/@"\x00-\x05]{0,64}:(?P<value>[^\s/"\x00-\x02$<{][^\s/"\x00-\x02]{0,128})@[\w\[]"""),
+    Rule(
+        "SECRET",
+        r"""://[^\s:/@"\x00-\x05]{0,64}:(?P<value>[^\s/"\x00-\x02$<{][^\s/"\x00-\x02]{0,128})@[\w\[]""",
+        certain=True,
+    ),
     Rule(
         "SECRET",
         r"(?:[Bb]earer|(?i:authorization)\W{1,5}(?:Basic|Token)) (?P<value>[\w.~+/=-]{7,}[\w=])",
@@ -113,7 +120,7 @@ RULES = (
     ),
     Rule(
         "SECRET",
-        r"""(?i)(?<![a-z])(?:password|passwd|pwd) ["'\x01\x05`]?"""
+        r"""(?i)(?<![a-z])(?:password|passwd|pwd?|identified by) (?:- )?["'\x01\x05`]?"""
         r"""(?P<value>[a-z0-9][^\s"'`=(\[\x00-\x05]{1,60}[^\s"'`=(\[\x00-\x05.,;:)])""",
         lambda match: len(match["value"]) > 6 and _mixes_letters_and_digits(match["value"]),
     ),
@@ -125,8 +132,17 @@ RULES = (
     ),
     Rule(
         "SECRET",
-        r"""curl [^\n]{0,200}(?:-u|--user) '?[\w.@-]{1,64}:"""
+        r"""(?<!PAGE)(?<!NEXT)_(?:TOKEN|AUTH)=["'\x01]?(?P<value>[\w+.-]{16}[\w+/.=-]{0,400})""",
+        lambda match: _mixes_letters_and_digits(match["value"]),
+        needs="_(?:TOKEN|AUTH)=",
+    ),
+    Rule(
+        "SECRET",
+        r"(?:curl [^\n]{0,200}(?:-u|--user) '?[\w.@-]{1,64}:|(?:mysql|mariadb)[a-z]{0,5} [^\n|&;\x00]{0,200}?(?<= )-p'?"
+        r"|(?:sshpass|(?:docker|podman|az) login) [^\n|&;\x00]{0,200}?(?<= )-p ?'?"
+        r"|redis-cli [^\n|&;\x00]{0,200}?(?<= )-a '?)"
         r"""(?P<value>[^\s"'$<{\x00-\x05][^\s"'\x00-\x05]{1,128})""",
+        needs="curl |mysql|mariadb|sshpass| login |redis-cli",
     ),
     Rule(
         "SECRET",

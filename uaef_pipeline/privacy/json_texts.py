@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain, repeat
 
 from pydantic import JsonValue
 
@@ -14,6 +15,8 @@ from uaef_pipeline.privacy.keys import KeyRules, key_of_part, snake_case
 _USER_ID = re.compile(
     r"(?:.*_)?(?:(?:user|enduser|customer|member|actor|patient|employee|visitor|distinct)_?ids?|user_?name|user|login)"
 )
+_LABELS = ("key", "name", "label", "field", "type", "system")
+_ROWS = ("rows", "data", "values")
 _SHORTEST_CARD = 10**11
 
 
@@ -44,6 +47,8 @@ class JsonTexts:
         if isinstance(value, dict):
             return self._mapping(value, key, parent)
         if isinstance(value, list):
+            if value and isinstance(value[0], list) and (heading := self._heading(value[0])):
+                return [self.rewritten(value[0], key, parent), *self._rows(heading, value[1:])]
             return [self.rewritten(item, key, parent) for item in value]
         if isinstance(value, bool) or value is None or not (key or abs(value) >= _SHORTEST_CARD):
             return value
@@ -60,14 +65,30 @@ class JsonTexts:
                 unique += "~"
             if name in ("value", "stringValue", "intValue"):
                 # As in {"key": "phone", "value": {"stringValue": ...}} and {"name": "phone", "value": ...}.
-                label = mapping.get("key") or mapping.get("name")
-                own_key = self._telling_key(label, "") if isinstance(label, str) else None
+                labels = (label for label in map(mapping.get, _LABELS) if isinstance(label, str))
+                own_key = next(filter(None, (self._telling_key(label, "") for label in labels)), None)
                 result[unique] = self.rewritten(item, own_key or key, name)
+            elif name in _ROWS and isinstance(item, list) and (heading := self._heading(mapping.get("columns"))):
+                result[unique] = self._rows(heading, item)
             elif self.identifier:
                 result[unique] = self._native(self.identifier, name, item, parent)
             else:
                 result[unique] = self.rewritten(item, self._telling_key(name, parent), name)
         return result
+
+    def _heading(self, row: JsonValue) -> list[str | None]:
+        """The key of each column, if the row names any that tells what its cells are."""
+        names = row if isinstance(row, list) else []
+        keys = [self._telling_key(name, "") if isinstance(name, str) else None for name in names]
+        return keys if any(keys) else []
+
+    def _rows(self, heading: list[str | None], rows: list[JsonValue]) -> list[JsonValue]:
+        return [
+            list(map(self.rewritten, row, chain(heading, repeat(None))))
+            if isinstance(row, list)
+            else self.rewritten(row)
+            for row in rows
+        ]
 
     def _native(self, identifier: Callable[[str], str], name: str, item: JsonValue, parent: str) -> JsonValue:
         if isinstance(item, str) and (_names_an_identifier(name) or (name.lower() == "id" and not parent)):

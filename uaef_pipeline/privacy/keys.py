@@ -25,16 +25,17 @@ KIND_BY_KEY = {
     "PERSON": rf"(?:first|last|given|family|middle|maiden|full|sur|fore|nick|legal|{_PEOPLE})_?name|[fl]name"
     r"|card_?holder|account_holder|name_on_card|(?:vor|nach)name|apellido|prenom|name_(?:first|last|given|family)",
     "PHONE_NUMBER": rf"(?:(?:tele|cell)?phone|tel|telefon|mobile|cell|fax|msisdn|whatsapp){_NUMBER}|contact_number",
-    "DATE_OF_BIRTH": r"dob|birth_?(?:date|day)|date_?of_?birth|born|geburtsdatum",
+    "DATE_OF_BIRTH": r"d_?o_?b|birth_?(?:date|day)|date_?of_?birth|born|geburtsdatum",
     "STREET_ADDRESS": r"(?:street|address|addr)(?:_?(?:line|address))?|address_line",
     "CREDIT_CARD": r"(?:card|cc)_?(?:number|no|num)|credit_card|pan",
     "IBAN_CODE": r"iban",
     "US_SSN": rf"ssn|social_security{_NUMBER}",
     "US_DRIVER_LICENSE": rf"driv(?:ers?|ing)_licen[cs]e{_NUMBER}",
-    "US_BANK_NUMBER": rf"bank_account{_NUMBER}|account_number",
+    "US_BANK_NUMBER": rf"bank_account{_NUMBER}|acc(?:oun)?t_?(?:number|no|num)",
     "ID": rf"(?:passport|national_id|tax_id|national_insurance|aadhaar|pesel|personnummer|bsn|dni|nif|cpf|curp|nric"
     rf"|itin|cnic|hkid|nino|nhs|medicare){_NUMBER}|(?:^id|identity|^licen[cs]e)_number",
-    "SECRET": r"pass(?:word|wd|phrase|code)|pwd|secret|(?:api|secret|access|private|account|signing)_?key|authorization"
+    "SECRET": r"(?:[a-z]*password|pass(?:wd|phrase|code)|pwd?|secret"
+    r"|(?:api|secret|access|private|account|signing)_?key)(?:_(?:base|hash|value|string|confirm|confirmation))?|authorization"
     r"|(?:encryption|master|subscription)_?key|(?:db|smtp|mail|admin|root|user)_pass"
     r"|(?:access|refresh|auth|id|api|session|bearer|bot|github|slack|hf|oauth|jwt|vault|reset)_?token|^token|cookie|cvv|cvc|otp|pin",
 }

@@ -32,6 +32,9 @@ def names_in_identifier(identifier: str) -> Iterator[Span]:
         else:
             is_surname = last in words.surnames and last not in words.english
             is_name = is_given and is_surname and (first not in words.english or len(first) > 3)
+            if identifier[pair.end(1)] == " " and pair[1].istitle() and pair[2].istitle():
+                # Written as people write names, one listed word beside an unusual one is enough.
+                is_name |= (is_given or is_surname) and first not in words.frequent and last not in words.english
         if is_name:
             yield Span(pair.start(), pair.end(2), "PERSON")
 
@@ -49,7 +52,7 @@ def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list
         token = shape[start:end]
         if "_" in token:
             names += [Span(start + one.start, start + one.end, "PERSON") for one in _names_in_token(token)]
-        elif shape[end : end + 1] == "." and (name := next(names_in_identifier(shape[start : end + 24]), None)):
+        elif shape[end : end + 1] == "." and (name := _dotted_name(shape[start : end + 24])):
             done = start + name.end
             names.append(Span(start + name.start, done, "PERSON"))
         elif token.isupper() and (surname := _surname_before(shape, start, token.lower())):
@@ -63,6 +66,11 @@ def name_candidates(view: View, taken: Sequence[Span]) -> tuple[list[Span], list
             elif outcome:
                 doubts.append(outcome)
     return names, _not_in_code(doubts, shape)
+
+
+def _dotted_name(text: str) -> Span | None:
+    """As in `mia.li`. After a space the next sentence begins, whose words may be cut off here."""
+    return next(names_in_identifier(text.partition(" ")[0]), None)
 
 
 def _possible_starts(spaced: str) -> list[Place]:

@@ -13,7 +13,8 @@ _WORDS = (
 )
 _BEFORE = Cue(rf"(?:{_WORDS})(?![a-z])", reach=50)
 _CLOSE_BEFORE = Cue(
-    rf"(?:{_WORDS})(?:(?:[ _][a-z]{{1,9}}){{0,3}} (?:is|at|on|to|me|ist|es|le)|[ _]number| no)?[^a-z0-9]{{0,6}}$"
+    rf"(?:{_WORDS})(?:(?:[ _][a-z]{{1,9}}){{0,3}} (?:is|at|on|to|me|ist|es|le)|[ _]number| no| like)?"
+    r"[^a-z0-9]{0,6}$"
 )
 _IN_THE_CLAUSE = Cue(rf"(?:{_WORDS})(?: (?:me|us|at|on|to|my|our|his|her|new|old|own|registered|personal)){{1,4}} $")
 _NOT_A_PHONE_KEY = Cue(r"(?:text|messages?|calls?)(?:[^a-z0-9 ]| id is)[^a-z0-9]{0,5}$", reach=20)
@@ -42,7 +43,7 @@ _NOT_PHONES = re.compile(
 _TELLING_FORM = re.compile(
     r"(?:(?:00)?1[-. ])?\d{3}([-.])\d{3}\1\d{4}|(?:1 )?[2-9]\d\d \d{3}[ -]\d{4}"  # North America
     r"|(?:\d{1,3}[- ])?\(\d{2,5}\)[ -]?\d{2,5}(?:[-. ]?\d{2,5}){1,3}"  # an area code in brackets
-    r"|0\d{1,4}[-. /]\d{2,8}(?:[-. ]\d{2,7}){0,4}|[6-9]\d{4} \d{5}"  # a trunk prefix; India
+    r"|0(?!00)\d{1,4}[-. /]\d{2,8}(?:[-. ]\d{2,7}){0,4}|[6-9]\d{4} \d{5}"  # a trunk prefix; India
 )
 _CHINESE_MOBILE = re.compile(r"1[3-9][0-9]{9}")
 _GROUPS_UNLIKE_A_DATE = (

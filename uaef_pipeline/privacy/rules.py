@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import re2
 
@@ -70,13 +70,16 @@ class Cue:
 
     def __init__(self, words: str, reach: int = 40) -> None:
         self._pattern, self._reach = rf"(?i)(?<![a-z])(?:{words})", reach
+        # A text is scanned again once it has changed, and records repeat their keys.
+        self._is_in = lru_cache(maxsize=1 << 8)(lambda text, start: bool(self._compiled.search(text, start)))
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
         return re.compile(self._pattern, re.ASCII)
 
     def precedes(self, match: Match) -> bool:
-        return bool(self._compiled.search(match.string, max(0, match.start() - self._reach), match.start()))
+        start = max(0, match.start() - self._reach)
+        return self._is_in(match.string[max(0, start - 1) : match.start()], min(1, start))
 
     def follows(self, match: Match) -> bool:
         return bool(self._compiled.search(match.string, match.end(), match.end() + self._reach))
@@ -105,9 +108,7 @@ class _Screen:
     """Patterns without their look-arounds, as one automaton. Its states multiply, and building them is its cost."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        options = re2.Options()
-        options.max_mem, options.encoding = _SET_MEMORY, re2.Options.Encoding.LATIN1
-        self._set, self._count = re2.Set.SearchSet(options), len(patterns)
+        self._set, self._count = re2.Set.SearchSet(re2_options()), len(patterns)
         for pattern in patterns:
             self._set.Add(_loosened(pattern))
         self._set.Add(b"^")  # RE2 reports a failure as "no match"; this always matches, which tells the two apart.
@@ -117,6 +118,13 @@ class _Screen:
         """The numbers of the patterns that may match, in order."""
         matched: list[int] | None = self._set.Match(shape)
         return range(self._count) if matched is None else sorted(matched)[:-1]
+
+
+def re2_options() -> re2.Options:
+    """A shape is ASCII, and automata for single bytes are smaller."""
+    options = re2.Options()
+    options.max_mem, options.encoding = _SET_MEMORY, re2.Options.Encoding.LATIN1
+    return options
 
 
 def _loosened(pattern: str) -> bytes:
@@ -130,7 +138,8 @@ NUMBER_START = r"(?<![0-9A-Za-z])(?<![0-9]\.)(?<![0-9a-fA-F]{4}-)"
 NUMBER_END = r"(?![0-9A-Za-z])(?!\.[0-9])(?!-[0-9a-fA-F]{4})"
 OF_A_THING = Cue(
     r"(?:order|invoice|tracking|ticket|item|product|sku|serial|isbn|imei|iccid|transaction|reference|ref|case|booking"
-    r"|confirmation|part|version|build|timestamp|id)s?(?:[ _]?(?:ids?|numbers?|no|code))?(?: is| was)?[^a-z0-9]{0,8}$",
+    r"|confirmation|part|version|build|timestamp|id|lot|batch|claim|shipment|waybill|awb|ndc)s?"
+    r"(?:[ _]?(?:ids?|numbers?|no|code))?(?: is| was)?[^a-z0-9]{0,8}$",
     reach=32,
 )
 """Directly before a number that belongs to a thing, not to a person."""

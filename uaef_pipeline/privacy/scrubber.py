@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, lru_cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, JsonValue
 from pydantic_core import from_json
 
 from uaef_pipeline.model.case import Case
 from uaef_pipeline.model.hashing import content_hash
+from uaef_pipeline.model.score import Score
 from uaef_pipeline.model.trace import AgentTrace
 from uaef_pipeline.privacy.fields import TextField, Treatment, text_fields
 from uaef_pipeline.privacy.finder import RULES, Text, apart, may_hold_certain, shared_finder
@@ -22,7 +24,7 @@ from uaef_pipeline.privacy.recognizers import source_digest
 from uaef_pipeline.privacy.view import PSEUDONYM, Span, View
 from uaef_pipeline.project import Project
 
-_VERSION = 3
+_VERSION = 4
 """Raise it with every change to rules, word lists or pseudonyms."""
 _MOST_ROUNDS = 8
 _VALUE = re.compile(r"[A-Za-z]{2,}|\+?[0-9][0-9./-]{4,24}[0-9]")
@@ -84,6 +86,12 @@ class Scrubber:
 
     def case(self, case: Case) -> Case:
         return self._record(case)
+
+    def score(self, score: Score) -> Score:
+        """A scrubbed copy, for what a user's own metric wrote: it may have looked up what the trace no longer holds."""
+        reason, evidence, details = cast("list[Any]", self.value([score.reason, score.evidence, score.details]))
+        turns = score.turns and {number: self.score(one) for number, one in score.turns.items()}
+        return replace(score, reason=reason, evidence=evidence, details=details, turns=turns)
 
     def value(self, value: JsonValue) -> JsonValue:
         """A scrubbed copy."""
