@@ -223,3 +223,23 @@ def test_a_broken_definition_is_explained(workspace, name, text, problem):
     workspace.settings(custom_metrics=[name])
     with pytest.raises(UserError, match=problem):
         evaluate(TRACES[0])
+
+
+LOOKS_UP = """\
+from uaef_pipeline import Score, metric
+
+@metric
+def in_crm(trace):
+    if trace.case_id == "b":
+        raise KeyError("ingrid@example.com")
+    return Score(1.0, "found ingrid@example.com", details={"email": "ingrid@example.com"})
+"""
+
+
+def test_what_a_metric_looks_up_and_quotes_is_scrubbed_before_it_is_stored(workspace):
+    workspace.write("crm.py", LOOKS_UP)
+    workspace.settings(custom_metrics=["crm.py"], metrics=["in_crm"])
+    rows = workspace.scores(workspace.publish("v1", TRACES))
+    assert rows["a", "in_crm"]["reason"].startswith("found <EMAIL_ADDRESS_")
+    assert rows["b", "in_crm"]["status"] == "error"
+    assert "ingrid" not in str(rows)

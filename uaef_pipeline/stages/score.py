@@ -10,6 +10,7 @@ from uaef_pipeline.metrics.definition import FunctionMetric, Metric
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.hashing import scores_digest
 from uaef_pipeline.model.run import CaseSet, TraceSet
+from uaef_pipeline.privacy import prepare_scrubbing
 from uaef_pipeline.project import Project
 from uaef_pipeline.stages.compare import check_gate_names
 from uaef_pipeline.stages.gather import count_cases, gather_scores
@@ -83,6 +84,8 @@ def _score_functions(
         if (specs := [one.spec for one in functions if one.spec.name not in finished])
     ]
     tasks = [task for _, task in unfinished]
+    if any(spec.kind == "custom" for task in tasks for spec in task.specs):
+        prepare_scrubbing(project)
     if handed_over():  # Such metrics exist in this process alone.
         results = [score_shard(project, task) for task in tasks]
     else:

@@ -21,12 +21,13 @@ from uaef_pipeline.model.hashing import DIGEST_MODULUS, content_hash, score_dige
 from uaef_pipeline.model.run import Shard
 from uaef_pipeline.model.score import MetricSpec, Score
 from uaef_pipeline.model.trace import AgentTrace
+from uaef_pipeline.privacy import Scrubber, scrub_policy
 from uaef_pipeline.project import Project
 from uaef_pipeline.store.outlines import read_case_outline, read_trace_outline
 from uaef_pipeline.store.shards import Shards
 from uaef_pipeline.store.tables import Row, bodies_in, case_index, score_row, score_table, traces_in
 
-_STAGE_VERSION = 1
+_STAGE_VERSION = 2
 
 
 class ScoredShard(Model):
@@ -49,12 +50,12 @@ class ShardJob:
     traces: Shard
     cases: Shard | None
 
-    def cache_key(self, spec: MetricSpec) -> str:
-        inputs = (self.traces.sha256, self.cases and self.cases.sha256)
+    def cache_key(self, project: Project, spec: MetricSpec) -> str:
+        inputs = (self.traces.sha256, self.cases and self.cases.sha256, spec.kind == "custom" and scrub_policy(project))
         return f"cache/scores/{content_hash(_STAGE_VERSION, inputs, spec.fingerprint, spec.dimension)}.json"
 
     def finished(self, project: Project, spec: MetricSpec) -> ScoredShard | None:
-        found = project.store.documents.get(self.cache_key(spec), ScoredShard)
+        found = project.store.documents.get(self.cache_key(project, spec), ScoredShard)
         return found if found and project.store.shards.exists(found.shard) else None
 
     def samples(self, project: Project, *, outlined: bool = False) -> Iterator[Sample]:
@@ -113,7 +114,7 @@ class ScoreSheet:
             identified=self._identified,
         )
         if not self._has_errors:
-            project.store.documents.put(self._job.cache_key(self._spec), scored)
+            project.store.documents.put(self._job.cache_key(project, self._spec), scored)
         return scored
 
 
@@ -133,7 +134,10 @@ def score_shard(project: Project, task: ScoringTask) -> dict[str, ScoredShard]:
         raise UserError(f"The code of {changed[0]} changed during the run, or differs on a worker. Run again.")
     sheets = [(one, ScoreSheet(task.job, one.spec, one.expects)) for one in chosen]
     outlined = READ_OUTLINES.issuperset(spec.name for spec in task.specs)
+    # A user's metric may look up what the scrubbed trace no longer holds, and quote it.
+    scrubber = Scrubber(project, project.scrub_key) if any(spec.kind == "custom" for spec in task.specs) else None
     for position, sample in enumerate(task.job.samples(project, outlined=outlined)):
         for one, sheet in sheets:
-            sheet.add(position, sample, one.of(sample))
+            score = one.of(sample)
+            sheet.add(position, sample, scrubber.score(score) if scrubber and one.spec.kind == "custom" else score)
     return {one.spec.name: sheet.write(project) for one, sheet in sheets}
