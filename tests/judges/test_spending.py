@@ -1,6 +1,7 @@
 """The verdict cache, the budget and the dry run."""
 
 import pytest
+import yaml
 from pydantic import BaseModel
 
 from tests.support.judges import QUOTE, by_mark, marked, verdict
@@ -132,3 +133,17 @@ def test_a_free_question_is_cached_like_a_verdict(judged, judges, workspace):
     judges.judge = lambda text: "No."
     with pytest.raises(UserError, match="no usable answer"):
         ask_judge(workspace.project, Advice, "Advise.", "second")
+
+
+def test_a_dry_run_counts_the_baseline_that_a_new_judged_metric_would_reach(judged, judges, workspace, capsys):
+    workspace.publish("v0", marked("a", "b", "c"))
+    settings = yaml.safe_load((workspace.root / "uaef.yaml").read_text())
+    workspace.settings(**settings, metrics=["safety_score", "bias_score"])
+    found = dry_run(workspace, marked("d", "e"), metrics=None)
+    print_estimate(found)
+    assert (found.calls, found.baselines["v0/default"].calls) == (4, 3)
+    assert "v0/default would be judged again too: up to 3 more calls" in capsys.readouterr().out
+
+    before = len(judges.judged)
+    workspace.run("v1", marked("d", "e"))
+    assert len(judges.judged) - before == 7

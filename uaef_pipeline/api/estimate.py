@@ -1,29 +1,34 @@
 """`uaef run --dry-run`: what judging a run would take."""
 
+from contextlib import suppress
+
 from uaef_pipeline.judges.rubric_metric import RubricMetric
 from uaef_pipeline.metrics.catalog import choose_metrics, split_metrics
+from uaef_pipeline.metrics.definition import Metric
 from uaef_pipeline.model.errors import UserError
 from uaef_pipeline.model.judging import Estimate
-from uaef_pipeline.model.plan import RunRequest
+from uaef_pipeline.model.plan import Plan, RunRequest
 from uaef_pipeline.project import Project
-from uaef_pipeline.stages.dataset import ingest_dataset
-from uaef_pipeline.stages.ingest import ingest_traces
 from uaef_pipeline.stages.judge_shards import judge_shards
 from uaef_pipeline.stages.plan import load_plan, make_plan
+from uaef_pipeline.stages.reevaluation import Scoring, catch_up_request
 from uaef_pipeline.stages.score import stored_scores
+from uaef_pipeline.stages.stored_traces import gather_cases, gather_traces
 
 
 def estimate(project: Project, request: RunRequest) -> Estimate:
     """Calls no judge and publishes nothing. The traces are read and scrubbed, and the real run reuses that work."""
-    plan = project.store.documents.put_manifest(make_plan(project, request))
-    scrubbed, dataset = ingest_traces(project, plan), ingest_dataset(project, plan)
+    plan = make_plan(project, request)
+    digest = project.store.documents.put_manifest(plan)
+    scrubbed, dataset = gather_traces(project, digest), gather_cases(project, digest)
     if scrubbed.leftovers or dataset.leftovers:
         raise UserError("Personal data is left after scrubbing, so the run would stop before it judged anything.")
-    project, traces = load_plan(project, plan)[0], scrubbed.traces
-    _, judged = split_metrics(choose_metrics(project, traces.recorded_scores))
-    session = judge_shards(project, stored_scores(project, traces, dataset.cases, [*judged]), judged, dry_run=True)
+    planned, traces = load_plan(project, digest)[0], scrubbed.traces
+    chosen = choose_metrics(planned, traces.recorded_scores)
+    _, judged = split_metrics(chosen)
+    session = judge_shards(planned, stored_scores(planned, traces, dataset.cases, [*judged]), judged, dry_run=True)
     sure, possible = session.usage(), session.possible.usage()
-    budget = project.settings.budget
+    budget = planned.settings.budget
     too_many = budget.max_calls is not None and sure.calls > budget.max_calls
     too_dear = budget.max_cost_usd is not None and (sure.cost_usd or 0) > budget.max_cost_usd
     return Estimate(
@@ -38,4 +43,19 @@ def estimate(project: Project, request: RunRequest) -> Estimate:
         services=sure.services,
         open_ended=[one.spec.name for one in judged if sure.calls and not isinstance(one, RubricMetric)],
         within_budget=not (too_many or too_dear),
+        baselines=_baseline_estimates(project, plan, chosen) if judged and not request.from_run else {},
     )
+
+
+def _baseline_estimates(project: Project, plan: Plan, chosen: list[Metric]) -> dict[str, Estimate]:
+    runs, estimates = project.store.runs, {}
+    wanted = Scoring({one.spec.name: one.spec for one in chosen}, plan.dataset.sha256 if plan.dataset else None)
+    own_traces = plan.request.agent_version, {source.sha256 for source in plan.sources}
+    for baseline in map(runs.get, filter(None, (plan.request.baseline, runs.experiment(plan.experiment).baseline))):
+        if (baseline.agent_version, {source.sha256 for source in baseline.traces.sources}) == own_traces:
+            continue  # The run takes its place.
+        with suppress(UserError):  # The real run goes on without such a baseline too.
+            request = catch_up_request(project, baseline, wanted, dict.fromkeys(wanted.specs, 0))
+            if request and (found := estimate(project, request)).most_calls:
+                estimates[baseline.label] = found
+    return estimates

@@ -16,7 +16,7 @@ from uaef_pipeline.project import Project
 from uaef_pipeline.stages.announce import announce
 from uaef_pipeline.stages.compare import baselines_for, compare_and_store
 from uaef_pipeline.stages.plan import load_plan
-from uaef_pipeline.stages.reevaluation import catch_up_request
+from uaef_pipeline.stages.reevaluation import Scoring, catch_up_request
 from uaef_pipeline.stages.report import comparison_report_location, store_run_report
 
 Materialize = Callable[[dg.DagsterInstance, Layout, Project, RunRequest, str], Run]
@@ -66,9 +66,10 @@ def _comparisons(materialize: Materialize, step: Step) -> Events:
 def _catch_up(materialize: Materialize, step: Step, run: Run, baselines: list[Run]) -> dict[str, Run]:
     """By id, the re-evaluations of baselines scored under other settings. Where one fails, the comparison says so."""
     calls_left, caught_up = step.project.settings.unattended.max_judge_calls, {}
-    for baseline in {one.run_id: one for one in baselines}.values():
+    errors = {name: metric.errors for name, metric in run.metrics.items()}
+    for baseline in {one.run_id: one for one in baselines if one.traces_key != run.traces_key}.values():
         try:
-            if request := catch_up_request(step.project, baseline, run):
+            if request := catch_up_request(step.project, baseline, Scoring.of(run), errors):
                 request.max_judge_calls = max(calls_left, 0)
                 again = materialize(step.context.instance, step.layout, step.project, request, "comparison")
                 calls_left, caught_up[baseline.run_id] = calls_left - again.judge_calls, again

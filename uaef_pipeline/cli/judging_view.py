@@ -56,7 +56,9 @@ def print_estimate(estimate: "Estimate") -> None:
         say(f"{', '.join(estimate.open_ended)} may make further calls, which depend on the replies.")
     if not estimate.within_budget:
         say("That is over the budget: the run would stop there, and the next would go on.", "yellow")
-    say("A baseline that was scored under other settings would be judged too, which is not counted here.", "dim")
+    for label, again in estimate.baselines.items():
+        cost = _cost(again.most_cost_usd)
+        say(f"The baseline {label} would be judged again too: up to {again.most_calls:,} more calls, {cost}.")
     say("No judge was called, and no run was published.", "dim")
 
 

@@ -61,3 +61,5 @@ class Estimate(Model):
     open_ended: list[str] = Field(default_factory=list)
     """Other libraries' metrics, whose later calls depend on replies. Only their first calls are counted."""
     within_budget: bool
+    baselines: dict[str, "Estimate"] = Field(default_factory=dict)
+    """By label, the baselines that would be judged again to stay comparable. They may share verdicts with the run."""

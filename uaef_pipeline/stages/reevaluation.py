@@ -1,5 +1,6 @@
 """Which stored runs are out of date, and what evaluating them again would ask for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -108,13 +109,14 @@ def was_deleted(project: Project, run: Run, request: RunRequest) -> bool:
     )
 
 
-def catch_up_request(project: Project, baseline: Run, candidate: Run) -> RunRequest | None:
-    """The baseline's re-evaluation, if today's settings would make it more comparable with the candidate."""
-    wanted = Scoring.of(candidate)
+def catch_up_request(project: Project, baseline: Run, wanted: Scoring, errors: Mapping[str, int]) -> RunRequest | None:
+    """The baseline's re-evaluation, if today's settings would make it more comparable with a candidate.
+
+    `wanted` is how the candidate is scored, and `errors` how many each of its metrics has.
+    """
     obstacles = set(Scoring.of(baseline).differences(wanted))
-    shared = baseline.metrics.keys() & candidate.metrics.keys()
-    had_outage = any(baseline.metrics[name].errors > candidate.metrics[name].errors for name in shared)
-    if not (obstacles or had_outage) or baseline.traces_key == candidate.traces_key:
+    had_outage = any(baseline.metrics[name].errors > errors[name] for name in baseline.metrics.keys() & errors.keys())
+    if not (obstacles or had_outage):
         return None
     request = reevaluation_request(project, baseline)
     left = set(Scoring.today(project, baseline, request).differences(wanted))
