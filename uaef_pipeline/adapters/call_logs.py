@@ -55,16 +55,17 @@ def _mark(messages: list[Said]) -> object:
     return last and (last.calls[-1].id if last.calls else last.text.strip())
 
 
-def _as_sent(prompt: list[Said], reply: list[Said]) -> list[Said]:
+def _prompt_and_reply(request: Json, response: Json) -> tuple[list[Said], list[Said]]:
     """A call that is logged after its reply was appended to the messages holds that reply twice."""
+    reply, prompt = reply_in(response), prompt_in(request)
     ending = list(takewhile(lambda said: said.role == "assistant", reversed(prompt)))[::-1]
-    return prompt[: -len(ending)] if reply and ending and _mark(ending) == _mark(reply) else prompt
+    is_repeated = reply and ending and _mark(ending) == _mark(reply)
+    return prompt[: -len(ending)] if is_repeated else prompt, reply
 
 
 def _exchange(call: Json) -> _Exchange:
     request, response = _request(call), _response(call)
-    reply = reply_in(response)
-    prompt = _as_sent(prompt_in(request), reply)
+    prompt, reply = _prompt_and_reply(request, response)
     questions = [said.text for said in prompt if said.role == "user"]
     ids = response.get("id"), request.get("previous_response_id")
     return _Exchange(questions, len(prompt), _mark(prompt), _mark(reply), *ids, bool(session_in(call)))
@@ -87,8 +88,7 @@ def _read(calls: list[Json]) -> AgentTrace:
     conversation, answered = Conversation(), True
     for number, call in enumerate(calls):
         request, response = _request(call), _response(call)
-        reply = reply_in(response)
-        prompt = _as_sent(prompt_in(request), reply)
+        prompt, reply = _prompt_and_reply(request, response)
         replied = [position for position, said in enumerate(prompt) if said.role == "assistant"]
         if len(prompt) - 1 in replied and _mark(reply) in filter(None, (_mark([said]) for said in prompt)):
             raise BadRecord("a request holds messages from after its reply; log a copy of the list at each call")

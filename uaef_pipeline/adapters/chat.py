@@ -48,7 +48,7 @@ def read_chat(record: Json | list[Any], adapter: str = "chat") -> AgentTrace:
 
 def _add_stated_reply(conversation: Conversation, record: Json, messages: list[Any]) -> None:
     """Logs often keep the messages that were sent, and the reply beside them."""
-    if not conversation.turns or (conversation.turn.steps and conversation.turn.steps[-1].kind == "message"):
+    if not conversation.turns or conversation.has_spoken:
         return
     stated = first(record, *_REPLY_KEYS)
     replies = [Said("assistant", stated)] if isinstance(stated, str) else reply_in(stated)

@@ -40,6 +40,12 @@ class Conversation:
     def turn(self) -> Turn:
         return self.turns[-1] if self.turns else self.begin_turn(None)
 
+    @property
+    def has_spoken(self) -> bool:
+        """Whether the turn so far ends on the agent's words."""
+        steps = self.turn.steps
+        return bool(steps) and steps[-1].kind == "message"
+
     def begin_turn(self, question: str | None) -> Turn:
         turn: Turn = _new_turn({"input": question})
         self.turns.append(turn)

@@ -47,7 +47,7 @@ _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId"
 _FAILURE_FLAGS = frozenset({"status", "is_error", "isError", "error"})
 _PRINTED = re.compile(r"(\w+Block|\w*ChatCompletion\w+|\w*Response\w+)(?:\[[^(]*\])?(\(\w+=.*\))", re.DOTALL)
 _NOT_AN_OBJECT = "a message is not an object; save a library's objects with `model_dump()`, or LangChain's `dumpd()`"
-# Most replies have none of these, and are spared the search for what they may hold.
+# Most replies have no other keys, and are spared the search for details.
 _PLAIN_REPLY_KEYS = {"role", "content", "id", "tool_calls", "function_call", "refusal", "annotations", "audio"}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 from uaef_pipeline.model.errors import UserError, did_you_mean
-from uaef_pipeline.model.run import Assessment, MissedFloor
+from uaef_pipeline.model.run import Assessment, MetricSummary, MissedFloor
 from uaef_pipeline.model.settings.scoring import ScoringKeys
 
 WEIGHTS = {"tool_calling": 0.25, "response_quality": 0.25, "responsible_ai": 0.20}
@@ -46,6 +46,11 @@ def assess(means: Mapping[str, tuple[str, float | None]], settings: ScoringKeys,
         passed=bool(scored) and not errors and not missed,
         missed_floors=missed,
     )
+
+
+def assess_summaries(summaries: Mapping[str, MetricSummary], settings: ScoringKeys) -> Assessment:
+    means = {name: (one.dimension, one.mean) for name, one in summaries.items()}
+    return assess(means, settings, errors=any(one.errors for one in summaries.values()))
 
 
 def check_names(place: str, names: Iterable[str], metrics: Iterable[str]) -> None:

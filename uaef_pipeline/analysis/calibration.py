@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 from scipy.special import bdtr, betaincinv
 
-from uaef_pipeline.analysis.arrays import Floats
+from uaef_pipeline.analysis.arrays import Flags, Floats
 from uaef_pipeline.analysis.summary import interval
 from uaef_pipeline.model.calibration import Agreement, Bin, Escalation, EscalationStep, Measures
 from uaef_pipeline.model.judging import GOOD_FROM
 
-Flags = npt.NDArray[np.bool_]
 _BINS = 10
 _FOLDS = 5
 _CONFIDENCE_STEPS = (0.0, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from uaef_pipeline.analysis import wording
-from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.analysis.assessment import assess_summaries
 from uaef_pipeline.model.comparison import Comparison, MetricComparison, Outcome, Verdict
 from uaef_pipeline.model.run import MissedFloor, RunSummary
 from uaef_pipeline.model.settings.scoring import ScoringKeys
@@ -18,8 +18,7 @@ def worst_outcome(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 def missed_user_floors(run: RunSummary, settings: ScoringKeys) -> list[MissedFloor]:
-    means = {name: (metric.dimension, metric.mean) for name, metric in run.metrics.items()}
-    return [missed for missed in assess(means, settings, errors=False).missed_floors if missed.set_by_user]
+    return [missed for missed in assess_summaries(run.metrics, settings).missed_floors if missed.set_by_user]
 
 
 def floors_outcome(missed: Iterable[MissedFloor]) -> Outcome:

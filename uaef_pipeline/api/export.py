@@ -44,8 +44,7 @@ def export_run(
 
 def _spare_inputs(run: Run, path: Path) -> None:
     """The store holds only scrubbed copies, so the originals could not be had again."""
-    sources = [*run.traces.sources, *([run.cases.source] if run.cases else [])]
-    if path.exists() and any(Path(source.location).resolve() == path.resolve() for source in sources):
+    if path.exists() and any(Path(source.location).resolve() == path.resolve() for source in run.input_files):
         raise UserError(f"{path} is one of the files that this run was made from. Export to another name.")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.analysis.assessment import assess, assess_summaries
 from uaef_pipeline.model.judging import JudgingUsage
 from uaef_pipeline.model.run import Assessment, MetricSummary, Run
 from uaef_pipeline.model.score import MetricSpec, Score
@@ -93,8 +93,7 @@ class BatchResult(_Assessed):
 
     @cached_property
     def assessment(self) -> Assessment:
-        means = {name: (one.dimension, one.mean) for name, one in self.metrics.items()}
-        return assess(means, self.settings, errors=any(one.errors for one in self.metrics.values()))
+        return assess_summaries(self.metrics, self.settings)
 
     def to_pandas(self, *, turns: bool = False) -> "pd.DataFrame":
         """A row for each trace and metric, with an export's columns. `turns` adds the rows of single turns."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.analysis.assessment import assess_summaries
 from uaef_pipeline.analysis.summary import summarise
 from uaef_pipeline.garbage import collector_paused
 from uaef_pipeline.metrics.cases import CaseIndex
@@ -52,8 +52,7 @@ def summary_faults(store: Store, run: Run) -> Iterator[str]:
         same_counts = (stated.scored, stated.skipped, stated.errors) == (found.scored, found.skipped, found.errors)
         if not same_counts or not _same_number(stated.mean, found.mean):
             yield f"states a summary of {name} that its scores do not give"
-    means = {name: (one.dimension, one.mean) for name, one in run.metrics.items()}
-    again = assess(means, ScoringKeys.of_snapshot(run.config), errors=any(one.errors for one in run.metrics.values()))
+    again = assess_summaries(run.metrics, ScoringKeys.of_snapshot(run.config))
     if again.passed != run.passed or not _same_number(again.overall, run.overall):
         yield "states an overall result that its scores do not give"
 

@@ -121,7 +121,7 @@ class Verifier:
 
     def _look_at_files(self, run: Run) -> None:
         """Those that are still on this machine."""
-        for source in (*run.traces.sources, *([run.cases.source] if run.cases else [])):
+        for source in run.input_files:
             path = self._project.root / source.path
             with suppress(UserError, OSError):
                 if source.path not in self._file_hashes:

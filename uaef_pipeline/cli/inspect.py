@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uaef_pipeline.analysis.wording import counted
+from uaef_pipeline.analysis.wording import counted, listed
 from uaef_pipeline.cli import options
 from uaef_pipeline.cli.console import NOT_CONCLUSIVE, AsJson, print_json, print_table, say, styled
 from uaef_pipeline.model.errors import UserError
@@ -69,5 +69,4 @@ def _print_traces(reading: "TraceReading") -> None:
 
 
 def _most_common(counts: dict[str, int]) -> str:
-    listed = ", ".join(f"{name} ({count:,})" for name, count in list(counts.items())[:_LISTED])
-    return listed if len(counts) <= _LISTED else f"{listed} and {len(counts) - _LISTED:,} more"
+    return listed([f"{name} ({count:,})" for name, count in list(counts.items())[:_LISTED]], len(counts))

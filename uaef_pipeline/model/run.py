@@ -207,6 +207,11 @@ class Run(RunSummary):
     """Of every score, whatever their order. None where the id is not the record's hash, as after an erasure."""
 
     @property
+    def input_files(self) -> list[SourceFile]:
+        """The trace files, then the dataset's."""
+        return [*self.traces.sources, *([self.cases.source] if self.cases else [])]
+
+    @property
     def traces_key(self) -> str:
         """Equal for all evaluations of the same traces under the same names."""
         files = sorted(source.sha256 for source in self.traces.sources)

@@ -76,7 +76,7 @@ def find_person(store: Store, mentions: Mentions) -> Found:
         traces = sum(counts.get(shard.sha256, 0) for shard in run.traces.shards)
         if traces or (run.cases and run.cases.shard.sha256 in found.case_ids):
             found.runs.append(AffectedRun(run_id=run.run_id, label=run.label, traces=traces))
-        paths = [source.path for source in (*run.traces.sources, *([run.cases.source] if run.cases else []))]
+        paths = [source.path for source in run.input_files]
         if mentions.in_text(to_json([run.label, run.experiment, run.agent, paths]).decode()):
             found.named_in.append(run.run_id)
     return found

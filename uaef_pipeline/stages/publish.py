@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import distributions
 
-from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.analysis.assessment import assess_summaries
 from uaef_pipeline.audit.openlineage import emit_lineage
 from uaef_pipeline.model.plan import Plan
 from uaef_pipeline.model.run import Choices, Launch, Run
@@ -44,8 +44,7 @@ def follow_up(project: Project, plan: Plan, run: Run) -> None:
 
 def _record(plan: Plan, manifest: ScoresManifest, launch: Launch) -> Run:
     request, settings, traces = plan.request, plan.settings, manifest.traces
-    means = {name: (summary.dimension, summary.mean) for name, summary in manifest.summaries.items()}
-    assessment = assess(means, settings, errors=any(one.errors for one in manifest.summaries.values()))
+    assessment = assess_summaries(manifest.summaries, settings)
     run = Run(
         run_id="",
         agent_version=request.agent_version,

@@ -5,7 +5,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uaef_pipeline.analysis.assessment import assess
+from uaef_pipeline.analysis.assessment import assess_summaries
 from uaef_pipeline.model.hashing import content_hash
 from uaef_pipeline.model.run import CaseSet, Run, Shard
 from uaef_pipeline.model.settings.scoring import ScoringKeys
@@ -43,11 +43,7 @@ def remainder_of(store: Store, run: Run, erased: Erased) -> tuple[Run | None, in
     summaries = {name: summary for name, (_, summary) in gathered.items()}
     scores_left = {name: scores for name, (scores, _) in gathered.items()}
     unmatched = run.counts.unmatched - _unmatched_among(store, run, gone_ids)
-    assessment = assess(
-        {name: (summary.dimension, summary.mean) for name, summary in summaries.items()},
-        ScoringKeys.of_snapshot(run.config),
-        errors=any(summary.errors for summary in summaries.values()),
-    )
+    assessment = assess_summaries(summaries, ScoringKeys.of_snapshot(run.config))
     changes = {
         "run_id": content_hash(run.run_id, trace_shards, cases)[:RUN_ID_LENGTH],
         "scores_digest": None,

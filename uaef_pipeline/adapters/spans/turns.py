@@ -102,12 +102,6 @@ class _Builder:
                 tool.description = tool.description or known.description
                 tool.input_schema = tool.input_schema or known.input_schema
 
-    @property
-    def _has_spoken(self) -> bool:
-        """Whether the turn so far ends on the agent's words."""
-        steps = self.conversation.turn.steps
-        return bool(steps) and steps[-1].kind == "message"
-
     def _open(self, question: str | None, work: list[Act], frame: list[Span]) -> None:
         """A turn has several traces if it was paused, or if no span encloses its model calls and tools."""
         conversation = self.conversation
@@ -122,7 +116,10 @@ class _Builder:
             return len(sent) < 2 or (sent[-2].role, sent[-1].text) != ("assistant", self.conversation.turn.input)
         if work and work[0].span.kind == "tool":
             return bool(self.conversation.waiting or self._calls.earlier_try(work[0].span.call))
-        return bool(work and work[0].span.kind == "model" and _latest_results(work[0].prompt)) and not self._has_spoken
+        return (
+            bool(work and work[0].span.kind == "model" and _latest_results(work[0].prompt))
+            and not self.conversation.has_spoken
+        )
 
     def _begin(self, question: str | None) -> None:
         self.conversation.begin_turn(question and bare_question(question))
@@ -220,7 +217,11 @@ class _Builder:
         turn = conversation.turn
         answer, said = next(filter(None, (span.answer for span in frame)), None), turn.output
         # A graph can end on a reviewer's verdict or on code, so what it returned counts over its last model call.
-        is_known = answer and said and (said in answer or answer[0] in "{[<" or (self._has_spoken and answer in said))
+        is_known = (
+            answer
+            and said
+            and (said in answer or answer[0] in "{[<" or (self.conversation.has_spoken and answer in said))
+        )
         if answer and not is_known and not self._calls.is_pause(answer):
             agent = last_model.agent if last_model else None
             conversation.add(Said("assistant", answer, agent=agent))
@@ -235,7 +236,7 @@ class _Builder:
     def _lacks_text(self, last_model: Act | None) -> bool:
         """Whether the turn was recorded without its content. Scoring it would blame the agent for the tracer."""
         if last_model:
-            return last_model.reply is None and not self._has_spoken
+            return last_model.reply is None and not self.conversation.has_spoken
         turn = self.conversation.turn
         lacks_result = any(call.error is None for call in turn.tool_calls)  # A call that failed has none to lack.
         return not turn.steps or (turn.input is None and lacks_result and all(map(_is_bare_call, turn.steps)))
